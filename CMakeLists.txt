@@ -1,0 +1,95 @@
+cmake_minimum_required(VERSION 3.20)
+project(fatseq VERSION 0.1.0 DESCRIPTION "Embeds protein sequences of any length" LANGUAGES C)
+
+option(FATSEQ_CUDA "Build the CUDA module if nvcc is there" ON)
+option(FATSEQ_TESTS "Build the tests if cmocka is there" ON)
+option(FATSEQ_WERROR "Treat warnings as errors" OFF)
+option(FATSEQ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FATSEQ_FUZZ "Build the libFuzzer targets; needs clang" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET htslib sqlite3 jansson libcurl libxxhash>=0.8 nettle)
+pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas)
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE FATSEQ_VERSION="${PROJECT_VERSION}")
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wstrict-prototypes;-Wvla;-Wformat=2>")
+if(FATSEQ_WERROR)
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror>)
+endif()
+if(FATSEQ_SANITIZE OR FATSEQ_FUZZ)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:-g;-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+    add_link_options(-fsanitize=address,undefined)
+endif()
+if(FATSEQ_FUZZ)
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=fuzzer-no-link>)
+endif()
+
+# One library for each layer. Each links only to those below it.
+
+add_library(base STATIC base/error.c base/queue.c base/system.c base/tensor.c base/text.c)
+target_link_libraries(base PUBLIC Threads::Threads m)
+
+include(cmake/embed_text.cmake)
+embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
+add_library(io STATIC
+    io/digest.c io/header.c io/http.c io/hub.c io/json.c io/safetensors.c io/sequence_reader.c io/text_stream.c
+    io/store/file.c io/store/records.c io/store/runs.c io/store/sql.c io/store/summary.c ${schema_source})
+target_link_libraries(io PUBLIC base PkgConfig::IO)
+
+add_library(kernels STATIC kernels/devices.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/steps.c)
+target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
+file(RELATIVE_PATH module_directory ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/fatseq)
+target_compile_definitions(kernels PRIVATE FATSEQ_MODULE_DIRECTORY="${module_directory}")
+function(add_vector_kernels name)
+    add_library(vector_${name} OBJECT kernels/cpu/vector.c)
+    target_compile_options(vector_${name} PRIVATE -ffp-contract=fast ${ARGN})
+    target_sources(kernels PRIVATE $<TARGET_OBJECTS:vector_${name}>)
+endfunction()
+add_vector_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_vector_kernels(avx2 -DVECTOR_AVX2 -mavx2 -mfma)
+    add_vector_kernels(avx512 -DVECTOR_AVX512 -mavx512f -mfma)
+endif()
+
+add_library(model STATIC
+    model/catalog.c model/description.c model/encoder.c model/model.c model/synthetic.c model/tokenizer.c)
+target_link_libraries(model PUBLIC kernels io)
+
+add_library(pipelines STATIC
+    pipelines/batch.c pipelines/check.c pipelines/compute.c pipelines/crew.c pipelines/dispatch.c pipelines/embed.c
+    pipelines/estimate.c pipelines/intake.c pipelines/outputs.c pipelines/tally.c pipelines/trials.c)
+target_link_libraries(pipelines PUBLIC model)
+
+add_executable(fatseq
+    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/flags.c app/info.c app/main.c app/models.c)
+target_link_libraries(fatseq PRIVATE pipelines)
+install(TARGETS fatseq)
+
+if(FATSEQ_CUDA)
+    include(cmake/find_nvcc.cmake)
+endif()
+if(FATSEQ_CUDA AND FATSEQ_NVCC_USABLE)
+    enable_language(CUDA)
+    add_subdirectory(kernels/cuda)
+else()
+    message(STATUS "Building fatseq for the CPU only. The GPU module needs nvcc from CUDA 12 or later.")
+endif()
+
+if(FATSEQ_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

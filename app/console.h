@@ -1,0 +1,22 @@
+// Messages and progress on standard error, and the signals that ask for a stop.
+#ifndef FATSEQ_APP_CONSOLE_H
+#define FATSEQ_APP_CONSOLE_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/observer.h"
+
+// Prints "fatseq: " and one line.
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// Catches INT, TERM and USR1 from now on. A quiet observer shows neither notes nor progress.
+enum status console_observer(bool quiet, const struct observer **observer, struct error *error);
+
+// Replaces control characters in place, so that text from a file cannot steer the terminal or break a line.
+char *make_printable(char *text);
+
+// Prints a value to standard output, and frees it. NULL is taken for a lack of memory.
+enum status print_json(json_t *value, struct error *error);
+
+#endif

@@ -1,0 +1,101 @@
+// fatseq embed
+#include "pipelines/embed.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "app/commands.h"
+#include "app/console.h"
+#include "io/json.h"
+
+static int without_suffix(const char *name, int length, const char *const *suffixes) {
+    for (; *suffixes; suffixes++) {
+        const int cut = length - (int)strlen(*suffixes);
+        if (cut > 0 && !strncasecmp(name + cut, *suffixes, length - cut))
+            return cut;
+    }
+    return length;
+}
+
+// data/proteins.fasta.gz goes to proteins.sqlite.
+static enum status name_database(const struct arguments *arguments, char path[PATH_MAX], struct error *error) {
+    static const char *const packings[] = {".gz", ".bgz", ".bgzf", NULL};
+    static const char *const formats[] = {".fasta", ".fa", ".faa", ".fas", ".fna", ".fsa", ".pep", ".aa", ".fastq", ".fq", ".txt", NULL};
+    const char *given = arguments->values[FLAG_OUTPUT], *input = arguments->operands[0];
+    struct stat about;
+    if (given && !strcmp(given, "-"))
+        return FAIL(error, STATUS_USAGE, "a database cannot go to standard output; give -o a file's name");
+    if (given)
+        return path_format(path, error, "%s", given);
+    if (arguments->operand_count > 1 || !strcmp(input, "-") || (!stat(input, &about) && S_ISFIFO(about.st_mode)))
+        return FAIL(error, STATUS_USAGE, "with %s, name the database with -o",
+                    arguments->operand_count > 1 ? "several inputs" : "a pipe as input");
+    const char *name = strrchr(input, '/') ? strrchr(input, '/') + 1 : input;
+    const int length = without_suffix(name, without_suffix(name, (int)strlen(name), packings), formats);
+    return path_format(path, error, "%.*s.sqlite", length, name);
+}
+
+static void say_summary(const struct embed_summary *s, const char *database, double seconds) {
+    say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, "residue").text,
+        as_duration(seconds).text, s->model, s->crew.devices, as_bytes((double)system_peak_memory()).text,
+        s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text : "");
+    say("%s read = %s embedded + %s reused + %s skipped + %s failed%s", as_count(s->read).text, as_count(s->embedded).text,
+        as_count(s->reused).text, as_count(s->skipped).text, as_count(s->failed).text,
+        s->pending ? phrase_format(" + %s pending", as_count(s->pending).text).text : "");
+}
+
+static json_t *summary_json(const struct embed_summary *s, const char *database, double seconds) {
+    // clang-format off
+    return json_pack("{so so ss ss sI sI sI sI sI sI sI sf sf sI sI s{sf sf}}",
+        "database", json_text(database), "model", json_text(s->model),
+        "device", s->crew.devices, "precision", PRECISION_NAMES[s->crew.precision],
+        "read", (json_int_t)s->read, "embedded", (json_int_t)s->embedded, "reused", (json_int_t)s->reused,
+        "skipped", (json_int_t)s->skipped, "failed", (json_int_t)s->failed, "pending", (json_int_t)s->pending,
+        "residues", (json_int_t)s->residues, "seconds", seconds, "model_seconds", s->model_seconds,
+        "peak_memory", (json_int_t)system_peak_memory(), "peak_gpu_memory", (json_int_t)s->usage.peak_memory,
+        "softmax_shares", "anchored", s->usage.anchored_share, "online", s->usage.online_share);
+    // clang-format on
+}
+
+enum status command_embed(const struct arguments *arguments, struct error *error) {
+    const double started = system_seconds();
+    const bool quiet = arguments->values[FLAG_QUIET];
+    char database[PATH_MAX];
+    const struct observer *observer;
+    struct embed_options options = {
+        .request = flags_request(arguments),
+        .database = database,
+        .device = flags_device(arguments),
+        .command = arguments->command_line,
+        .threads = (int)arguments->numbers[FLAG_THREADS],
+        .batch_tokens = (int32_t)arguments->numbers[FLAG_BATCH_TOKENS],
+        .replace = arguments->values[FLAG_REPLACE],
+    };
+    TRY(flags_inputs(arguments, &options.inputs, error));
+    TRY(name_database(arguments, database, error));
+    TRY(console_observer(quiet, &observer, error));
+
+    struct embed_summary summary;
+    enum status status = embed(&options, observer, &summary, error);
+    if (status == STATUS_STOPPED)
+        error_format(error, status, "stopped by a signal; run the same command again to finish");
+    if (!summary.valid || (status == STATUS_USAGE && !summary.embedded))
+        return status;
+    if (status == STATUS_FAILED)
+        error_format(error, status, "%s; finished work is kept, and the same command goes on from there", error->text);
+    if (status == STATUS_OK && summary.failed)
+        status = FAIL(error, STATUS_FAILED, "%s failed; the view records has each one's cause", as_things(summary.failed, "record").text);
+    if (status == STATUS_OK)
+        status = flags_judge_skipped(arguments, summary.skipped, error);
+
+    if (status != STATUS_OK)
+        say("%s", error->text); // here, so that the sum is the last line
+    error->text[0] = 0;
+    const double seconds = system_seconds() - started;
+    if (!quiet)
+        say_summary(&summary, database, seconds);
+    if (arguments->values[FLAG_JSON])
+        TRY(print_json(summary_json(&summary, database, seconds), error));
+    return status;
+}

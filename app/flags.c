@@ -1,0 +1,133 @@
+// Parses flags. Abbreviations are not accepted, since a later flag could make one ambiguous.
+#include "app/flags.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const struct {
+    const char *name, *value, *help;
+    int64_t highest, usual; // for a number, which is at least 1; a default of 0 is described in the help
+} FLAGS[FLAG_COUNT] = {
+    [FLAG_OUTPUT] = {"output", "DB", "the database [the input's name with .sqlite, in this folder]", 0, 0},
+    [FLAG_MODEL] = {"model", "MODEL", "a name from fatseq models, OWNER/REPO on the Hub, or a folder", 0, 0},
+    [FLAG_DEVICE] = {"device", "DEVICE", "auto, cpu, cuda or cuda:N,... [auto: every GPU, else the CPU]", 0, 0},
+    [FLAG_PRECISION] = {"precision", "P", "mixed, fp32 or fp8; the CPU always computes in fp32 [mixed]", 0, 0},
+    [FLAG_LAYERS] = {"layers", "L,...", "numbers from 0, negative ones from the end, last or all [last]", 0, 0},
+    [FLAG_POOL] = {"pool", "P,...", "mean, cls, max [mean]", 0, 0},
+    [FLAG_PER_RESIDUE] = {"per-residue", NULL, "also store a vector for each residue", 0, 0},
+    [FLAG_REPLACE] = {"replace", NULL, "drop the records of earlier inputs, and reuse their vectors", 0, 0},
+    [FLAG_ALPHABET] = {"alphabet", "A", "protein or dna [judged from each file's letters]", 0, 0},
+    [FLAG_MAX_LENGTH] = {"max-length", "N", "skip sequences with more residues", 1 << 24, DEFAULT_MAX_LENGTH},
+    [FLAG_HEAD_SIZE] = {"head-size", "N", "attention: 16, 24, 32, 48, 64 or 128 [each in turn]", 128, 0},
+    [FLAG_HEADS] = {"heads", "N", "attention: how many heads", 256, 20},
+    [FLAG_LENGTH] = {"length", "N", "tokens in a sequence [attention: 16384 on a GPU, else 2048; model: 512]", 1 << 22, 0},
+    [FLAG_KERNELS] = {"kernels", "K", "hopper or mma; avx512, avx2 or portable [the best for the device]", 0, 0},
+    [FLAG_SOFTMAX] = {"softmax", "S", "auto, anchored, online, classic, flash-t, auto-unpacked, ... [auto]", 0, 0},
+    [FLAG_BATCH_TOKENS] = {"batch-tokens", "N", "tokens in a batch [chosen from free memory]", 1 << 24, 0},
+    [FLAG_THREADS] = {"threads", "N", "CPU threads [one for each core]", 1024, 0},
+    [FLAG_STRICT] = {"strict", NULL, "exit with status 3 if any record is skipped", 0, 0},
+    [FLAG_JSON] = {"json", NULL, "print the result as JSON", 0, 0},
+    [FLAG_QUIET] = {"quiet", NULL, "print only errors", 0, 0},
+    [FLAG_HELP] = {"help", NULL, "show this help", 0, 0},
+};
+
+static const char LETTERS[FLAG_COUNT] = {[FLAG_OUTPUT] = 'o', [FLAG_HELP] = 'h'};
+
+// *value is what follows "=" or a letter, or NULL.
+static enum status find_flag(const char *command, unsigned accepted, const char *word, int *flag, const char **value,
+                             struct error *error) {
+    const bool is_long = word[1] == '-';
+    const int length = (int)strcspn(word, "=");
+    const struct phrase name = phrase_format("%.*s", length - 1 - is_long, word + 1 + is_long);
+    const char *similar = NULL;
+    for (*flag = 0; *flag < FLAG_COUNT; ++*flag) {
+        if (!(accepted >> *flag & 1))
+            continue;
+        if (is_long ? !strcmp(name.text, FLAGS[*flag].name) : word[1] == LETTERS[*flag] && strcmp(name.text, "output") != 0) {
+            *value = is_long ? (word[length] ? word + length + 1 : NULL) : (word[2] ? word + 2 : NULL);
+            return STATUS_OK;
+        }
+        if (!similar && (is_misspelling(name.text, FLAGS[*flag].name) || strstr(FLAGS[*flag].name, name.text) == FLAGS[*flag].name))
+            similar = FLAGS[*flag].name;
+    }
+    return similar ? FAIL(error, STATUS_USAGE, "%s has no option %.*s; did you mean --%s?", command, length, word, similar)
+                   : FAIL(error, STATUS_USAGE, "%s has no option %.*s; see fatseq %s --help", command, length, word, command);
+}
+
+static enum status set_flag(int flag, const char *value, struct arguments *arguments, struct error *error) {
+    if (!FLAGS[flag].value && value)
+        return FAIL(error, STATUS_USAGE, "--%s takes no value", FLAGS[flag].name);
+    if (FLAGS[flag].value && (!value || !*value))
+        return FAIL(error, STATUS_USAGE, "--%s needs a value: %s", FLAGS[flag].name, FLAGS[flag].help);
+    if (FLAGS[flag].highest && (!value || !parse_integer(value, 1, FLAGS[flag].highest, &arguments->numbers[flag])))
+        return FAIL(error, STATUS_USAGE, "--%s takes a whole number from 1 to %lld, not \"%s\"", FLAGS[flag].name,
+                    (long long)FLAGS[flag].highest, value ? value : "");
+    arguments->values[flag] = value ? value : "";
+    return STATUS_OK;
+}
+
+enum status flags_parse(const char *command, unsigned accepted, char **words, int count, struct arguments *arguments,
+                        struct error *error) {
+    arguments->operands = words;
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        arguments->numbers[flag] = FLAGS[flag].usual;
+    bool only_operands = false;
+    for (int i = 0; i < count; i++) {
+        int flag;
+        const char *value;
+        if (only_operands || words[i][0] != '-' || !words[i][1]) {
+            words[arguments->operand_count++] = words[i];
+        } else if (!strcmp(words[i], "--")) {
+            only_operands = true;
+        } else {
+            TRY(find_flag(command, accepted, words[i], &flag, &value, error));
+            if (!value && FLAGS[flag].value && i + 1 < count && strncmp(words[i + 1], "--", 2) != 0)
+                value = words[++i];
+            TRY(set_flag(flag, value, arguments, error));
+        }
+    }
+    return STATUS_OK;
+}
+
+void flags_print_help(unsigned accepted) {
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        if (!(accepted >> flag & 1))
+            continue;
+        const struct phrase form = phrase_format("--%s %s", FLAGS[flag].name, FLAGS[flag].value ? FLAGS[flag].value : "");
+        printf("  %-4s%-19s%s", LETTERS[flag] ? phrase_format("-%c,", LETTERS[flag]).text : "", form.text, FLAGS[flag].help);
+        if (flag == FLAG_MODEL)
+            printf(" [%s]", usual_model());
+        else if (FLAGS[flag].usual)
+            printf(" [%lld]", (long long)FLAGS[flag].usual);
+        printf("\n");
+    }
+}
+
+enum status flags_inputs(const struct arguments *arguments, struct input_options *inputs, struct error *error) {
+    const char *alphabet = arguments->values[FLAG_ALPHABET];
+    if (alphabet && !strcmp(alphabet, "dna"))
+        return FAIL(error, STATUS_BAD_INPUT, "--alphabet dna needs a DNA model, and fatseq runs only protein models");
+    if (alphabet && strcmp(alphabet, "protein") != 0)
+        return FAIL(error, STATUS_USAGE, "--alphabet is protein or dna, not \"%s\"", alphabet);
+    *inputs = (struct input_options){arguments->operands, arguments->operand_count, arguments->numbers[FLAG_MAX_LENGTH],
+                                     alphabet != NULL};
+    return STATUS_OK;
+}
+
+struct output_request flags_request(const struct arguments *arguments) {
+    const char *const *values = arguments->values;
+    return (struct output_request){values[FLAG_MODEL], values[FLAG_PRECISION], values[FLAG_LAYERS], values[FLAG_POOL],
+                                   values[FLAG_PER_RESIDUE] != NULL};
+}
+
+const char *flags_device(const struct arguments *arguments) {
+    return arguments->values[FLAG_DEVICE] ? arguments->values[FLAG_DEVICE] : "auto";
+}
+
+enum status flags_judge_skipped(const struct arguments *arguments, int64_t skipped, struct error *error) {
+    if (arguments->values[FLAG_STRICT] && skipped)
+        return FAIL(error, STATUS_BAD_INPUT, "%s skipped, and --strict allows none", as_things(skipped, "record").text);
+    return STATUS_OK;
+}

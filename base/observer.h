@@ -1,0 +1,20 @@
+// How long-running work talks to the person who is waiting for it.
+#ifndef FATSEQ_BASE_OBSERVER_H
+#define FATSEQ_BASE_OBSERVER_H
+
+#include <stdbool.h>
+
+struct progress {
+    const char *detail; // "8,200 records, 4,100,000 residues/s"
+    double fraction;    // 0 to 1, or negative if unknown
+    double seconds_left;
+};
+
+// Only `stop_requested` may be called from other threads.
+struct observer {
+    void (*note)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+    void (*progress)(const struct progress *progress); // cheap to call often; NULL ends the display
+    bool (*stop_requested)(void);
+};
+
+#endif

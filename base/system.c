@@ -1,0 +1,131 @@
+// Small questions to the operating system.
+#include "base/system.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+double system_seconds(void) {
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now); // cannot fail for this clock
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void system_sleep(double seconds) {
+    (void)usleep((useconds_t)(seconds * 1e6)); // a signal only cuts it short
+}
+
+// The rest of the first line that starts with `key`.
+static bool find_line(const char *path, const char *key, char rest[PATH_MAX]) {
+    FILE *file = fopen(path, "re");
+    bool found = false;
+    while (file && !found && fgets(rest, PATH_MAX, file))
+        found = !strncmp(rest, key, strlen(key));
+    if (file && fclose(file) != 0)
+        return false;
+    if (found) {
+        rest[strcspn(rest, "\n")] = 0;
+        memmove(rest, rest + strlen(key), strlen(rest) - strlen(key) + 1);
+    }
+    return found;
+}
+
+// The number after `key` in a file of the kernel's, times `unit`.
+static size_t find_number(const char *folder, const char *name, const char *key, size_t unit, size_t otherwise) {
+    char path[PATH_MAX], rest[PATH_MAX], *end;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX || !find_line(path, key, rest))
+        return otherwise;
+    const size_t number = strtoull(rest, &end, 10);
+    return end == rest ? otherwise : number * unit;
+}
+
+// The least room under a limit, in this process's control group and those above it.
+static size_t room_in_groups(const char *root, const char *group, const char *limit_file, const char *used_key) {
+    char folder[PATH_MAX];
+    size_t room = SIZE_MAX;
+    if (snprintf(folder, sizeof folder, "%s%s", root, group) >= PATH_MAX)
+        return room;
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = 0) {
+        const size_t limit = find_number(folder, limit_file, "", 1, SIZE_MAX);
+        const size_t used = find_number(folder, "memory.stat", used_key, 1, 0), left = used < limit ? limit - used : 0;
+        room = left < room ? left : room;
+    }
+    return room;
+}
+
+size_t system_available_memory(void) {
+    char group[PATH_MAX];
+    size_t available = find_number("/proc", "meminfo", "MemAvailable:", 1024, SIZE_MAX), room = SIZE_MAX;
+    if (find_line("/proc/self/cgroup", "0::", group))
+        room = room_in_groups("/sys/fs/cgroup", group, "memory.max", "anon ");
+    return room < available ? room : available;
+}
+
+size_t system_peak_memory(void) {
+    return find_number("/proc/self", "status", "VmHWM:", 1024, 0);
+}
+
+const char *system_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+enum status path_format(char path[PATH_MAX], struct error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    return length >= 0 && length < PATH_MAX ? STATUS_OK : FAIL(error, STATUS_USAGE, "%.80s...: name too long", path);
+}
+
+void path_folder(const char *path, char folder[PATH_MAX]) {
+    const char *slash = strrchr(path, '/');
+    (void)snprintf(folder, PATH_MAX, "%.*s", slash && slash > path ? (int)(slash - path) : 1, slash ? path : ".");
+}
+
+enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct error *error) {
+    const char *cache = system_variable("XDG_CACHE_HOME"), *home = system_variable("HOME");
+    if (!cache && !home)
+        return FAIL(error, STATUS_FAILED, "there is no cache folder; set HOME or HF_HOME");
+    return path_format(path, error, "%s%s/%s", cache ? cache : home, cache ? "" : "/.cache", below);
+}
+
+enum status path_make_parents(const char *path, struct error *error) {
+    char folder[PATH_MAX];
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        TRY(path_format(folder, error, "%.*s", (int)(slash - path), path));
+        if (access(folder, F_OK) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST)
+            return FAIL(error, STATUS_FAILED, "cannot make %s: %s", folder, strerror(errno));
+    }
+    return STATUS_OK;
+}
+
+bool file_read_line(const char *path, char *line, size_t size) {
+    char first[PATH_MAX];
+    if (!find_line(path, "", first))
+        return false;
+    size_t length = strlen(first);
+    while (length && isspace((unsigned char)first[length - 1]))
+        length--;
+    return (size_t)snprintf(line, size, "%.*s", (int)length, first) < size;
+}
+
+enum status file_replace(const char *path, const char *text, struct error *error) {
+    char draft[PATH_MAX];
+    TRY(path_make_parents(path, error));
+    TRY(path_format(draft, error, "%s.%ld.tmp", path, (long)getpid()));
+    FILE *file = fopen(draft, "we");
+    const bool written = file && fputs(text, file) >= 0;
+    if (file && fclose(file) == 0 && written && rename(draft, path) == 0)
+        return STATUS_OK;
+    error_format(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    (void)unlink(draft); // it may never have been made
+    return STATUS_FAILED;
+}

@@ -1,0 +1,43 @@
+// Clocks, memory and paths.
+#ifndef FATSEQ_BASE_SYSTEM_H
+#define FATSEQ_BASE_SYSTEM_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+// Seconds on a clock that never goes back.
+double system_seconds(void);
+
+void system_sleep(double seconds);
+
+// Bytes that this process can still take, within the machine's memory and its control group's limit.
+size_t system_available_memory(void);
+
+// The most memory that this process has held.
+size_t system_peak_memory(void);
+
+// An environment variable, or NULL if it is unset or empty.
+const char *system_variable(const char *name);
+
+enum status path_format(char path[PATH_MAX], struct error *error, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// The folder that `path` is in.
+void path_folder(const char *path, char folder[PATH_MAX]);
+
+// `below` in the user's cache folder.
+enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct error *error);
+
+// Makes the folders that lead to `path`.
+enum status path_make_parents(const char *path, struct error *error);
+
+// The first line of a small file, without the white space that ends it.
+bool file_read_line(const char *path, char *line, size_t size);
+
+// Puts a small file in place in one step.
+enum status file_replace(const char *path, const char *text, struct error *error);
+
+#endif

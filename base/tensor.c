@@ -1,0 +1,46 @@
+// Widens stored weights to float.
+#include "base/tensor.h"
+
+#include <math.h>
+#include <string.h>
+
+static float from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float from_half(uint16_t half) {
+    uint32_t sign = (uint32_t)(half & 0x8000) << 16, exponent = half >> 10 & 31, mantissa = half & 1023;
+    if (exponent == 0)
+        return (sign ? -0x1p-24F : 0x1p-24F) * (float)mantissa;
+    return from_bits(sign | (exponent == 31 ? 255 : exponent + 112) << 23 | mantissa << 13);
+}
+
+size_t tensor_count(const struct tensor *tensor) {
+    return (size_t)tensor->rows * (size_t)tensor->columns;
+}
+
+size_t tensor_bytes(const struct tensor *tensor) {
+    return tensor_count(tensor) * (tensor->dtype == DTYPE_F32 ? 4 : 2);
+}
+
+void tensor_to_floats(const struct tensor *tensor, float *out) {
+    if (tensor->dtype == DTYPE_F32) {
+        memcpy(out, tensor->data, tensor_bytes(tensor));
+        return;
+    }
+    for (size_t i = 0, count = tensor_count(tensor); i < count; i++) {
+        uint16_t bits;
+        memcpy(&bits, (const char *)tensor->data + 2 * i, sizeof bits);
+        out[i] = tensor->dtype == DTYPE_F16 ? from_half(bits) : from_bits((uint32_t)bits << 16);
+    }
+}
+
+float round_to_half(float value) {
+    int exponent;
+    (void)frexpf(value, &exponent);
+    int step = exponent < -13 ? -24 : exponent - 11;
+    float rounded = ldexpf(nearbyintf(ldexpf(value, -step)), step);
+    return fabsf(rounded) > 65504 ? copysignf(INFINITY, value) : rounded;
+}

@@ -1,0 +1,33 @@
+// A matrix of weights in host memory, as a checkpoint stores it.
+#ifndef FATSEQ_BASE_TENSOR_H
+#define FATSEQ_BASE_TENSOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum dtype { DTYPE_F32, DTYPE_F16, DTYPE_BF16 };
+
+// Row-major; a vector has one row. `data` may have any alignment.
+struct tensor {
+    const void *data;
+    enum dtype dtype;
+    int64_t rows, columns;
+};
+
+size_t tensor_count(const struct tensor *tensor);
+size_t tensor_bytes(const struct tensor *tensor);
+
+// Writes all tensor_count() values as floats.
+void tensor_to_floats(const struct tensor *tensor, float *out);
+
+// The nearest fp16 value, ties to even.
+float round_to_half(float value);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

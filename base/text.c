@@ -1,0 +1,122 @@
+// String helpers.
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool text_reserve(struct text *text, size_t more) {
+    if (text->data && more < text->capacity - text->length)
+        return true;
+    const size_t capacity = 2 * text->capacity + more + 64;
+    char *data = realloc(text->data, capacity);
+    if (!data) {
+        text->failed = true;
+        return false;
+    }
+    text->data = data;
+    text->capacity = capacity;
+    return true;
+}
+
+void text_add(struct text *text, const void *bytes, size_t count) {
+    if (!text_reserve(text, count))
+        return;
+    memcpy(text->data + text->length, bytes, count);
+    text->length += count;
+    text->data[text->length] = 0;
+}
+
+void text_printf(struct text *text, const char *format, ...) {
+    char *formatted;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&formatted, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        text->failed = true;
+        return;
+    }
+    text_add(text, formatted, length);
+    free(formatted);
+}
+
+void text_add_utf8(struct text *text, uint32_t code_point) {
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    const int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    unsigned char bytes[4] = {leads[more] | code_point >> 6 * more};
+    for (int i = 1; i <= more; i++)
+        bytes[i] = 0x80 | (code_point >> 6 * (more - i) & 0x3f);
+    text_add(text, bytes, more + 1);
+}
+
+void text_free(struct text *text) {
+    free(text->data);
+    *text = (struct text){0};
+}
+
+struct phrase phrase_format(const char *format, ...) {
+    struct phrase phrase = {""};
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(phrase.text, sizeof phrase.text, format, arguments); // a phrase that is too long is cut
+    va_end(arguments);
+    return phrase;
+}
+
+struct phrase as_count(int64_t count) {
+    const struct phrase digits = phrase_format("%" PRId64, count);
+    struct phrase phrase = {""};
+    for (size_t i = 0, at = 0, length = strlen(digits.text); i < length; i++) {
+        if (i > (count < 0) && (length - i) % 3 == 0)
+            phrase.text[at++] = ',';
+        phrase.text[at++] = digits.text[i];
+    }
+    return phrase;
+}
+
+struct phrase as_things(int64_t count, const char *noun) {
+    return phrase_format("%s %s%s", as_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+struct phrase as_bytes(double bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+    int unit = 0;
+    for (bytes /= 1024; bytes >= 1000 && unit < 4; unit++)
+        bytes /= 1024;
+    return phrase_format("%.*f %s", bytes < 10, bytes, units[unit]);
+}
+
+struct phrase as_duration(double seconds) {
+    if (!(seconds >= 60))
+        return phrase_format("%.*f s", seconds < 1 ? 2 : 1, seconds);
+    if (seconds >= 72 * 3600)
+        return phrase_format("%.0f days", seconds / 86400);
+    const int whole = (int)seconds;
+    return whole < 3600 ? phrase_format("%d min %d s", whole / 60, whole % 60)
+                        : phrase_format("%d h %d min", whole / 3600, whole / 60 % 60);
+}
+
+bool parse_integer(const char *text, int64_t lowest, int64_t highest, int64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return isdigit((unsigned char)text[*text == '-']) && !*end && !errno && *value >= lowest && *value <= highest;
+}
+
+static bool within_edits(const char *a, const char *b, int edits) { // NOLINT(misc-no-recursion): at most two deep
+    while (*a && tolower((unsigned char)*a) == tolower((unsigned char)*b))
+        a++, b++;
+    if (!*a && !*b)
+        return true;
+    return edits > 0 && ((*a && within_edits(a + 1, b, edits - 1)) || (*b && within_edits(a, b + 1, edits - 1)) ||
+                         (*a && *b && within_edits(a + 1, b + 1, edits - 1)));
+}
+
+bool is_misspelling(const char *typed, const char *word) {
+    return within_edits(typed, word, strlen(word) > 3 ? 2 : 1);
+}

@@ -1,0 +1,40 @@
+// Growing byte strings, and numbers written for people.
+#ifndef FATSEQ_BASE_TEXT_H
+#define FATSEQ_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Starts zeroed. A failed allocation sets `failed` and drops what was being added, so one check at the end is enough.
+struct text {
+    char *data; // ends in a NUL after any successful addition
+    size_t length, capacity;
+    bool failed;
+};
+
+// Makes room for `more` bytes and a NUL.
+bool text_reserve(struct text *text, size_t more);
+void text_add(struct text *text, const void *bytes, size_t count);
+void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_add_utf8(struct text *text, uint32_t code_point);
+void text_free(struct text *text);
+
+// A short string that is returned by value, for use within one expression: printf("%s", as_count(n).text).
+struct phrase {
+    char text[80];
+};
+
+struct phrase phrase_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+struct phrase as_count(int64_t count);                    // 20,370
+struct phrase as_things(int64_t count, const char *noun); // 1 record, 2 records
+struct phrase as_bytes(double bytes);                     // 1.5 GiB
+struct phrase as_duration(double seconds);                // 2.4 s, 3 min 20 s, 5 h 12 min
+
+// Reads a whole decimal number within the limits, and nothing else.
+bool parse_integer(const char *text, int64_t lowest, int64_t highest, int64_t *value);
+
+// Whether `typed` is within a slip or two of `word`.
+bool is_misspelling(const char *typed, const char *word);
+
+#endif

@@ -1,0 +1,29 @@
+// The two requests that a model download needs.
+#ifndef FATSEQ_IO_HTTP_H
+#define FATSEQ_IO_HTTP_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/observer.h"
+
+struct http_request {
+    const char *url;
+    const char *token; // sent only to the URL's own scheme, host and port; may be NULL
+    const char *label; // for the progress display
+    const struct observer *observer;
+};
+
+// What the Hub says about a file. Missing values are empty, or -1.
+struct http_metadata {
+    char commit[80], etag[80];
+    int64_t size;
+};
+
+enum status http_describe(const struct http_request *request, struct http_metadata *metadata, struct error *error);
+
+// Continues the file behind `descriptor`, which is open for appending, until it has `size` bytes. A broken connection
+// is tried again.
+enum status http_download(const struct http_request *request, int descriptor, int64_t size, struct error *error);
+
+#endif

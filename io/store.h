@@ -1,0 +1,116 @@
+// The SQLite file of results. docs/database.md describes its views and its rules.
+#ifndef FATSEQ_IO_STORE_H
+#define FATSEQ_IO_STORE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct store;
+
+// Opening and closing
+
+enum store_mode {
+    STORE_READ,
+    STORE_CONTINUE, // as the one writer; *opened is NULL if there is no database yet, but one could be made
+    STORE_CREATE,   // as the one writer, making the file if need be
+};
+
+// A file that is not a fatseq database is refused without being changed.
+enum status store_open(const char *path, enum store_mode mode, struct store **opened, struct error *error);
+
+// Drops whatever was not committed. Returns false if a reader kept a written database from becoming one file again.
+bool store_close(struct store *store);
+
+// Settings
+
+enum { MOST_SETTINGS = 24 };
+
+struct settings {
+    int count;
+    struct {
+        char key[32], value[4096];
+    } entries[MOST_SETTINGS];
+};
+
+void settings_add(struct settings *settings, const char *key, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+const char *settings_get(const struct settings *settings, const char *key); // NULL if absent
+
+// A database that has had no run has no settings.
+enum status store_read_settings(struct store *store, struct settings *settings, struct error *error);
+
+// Runs. Between these two calls a transaction is always open, and store_commit starts the next.
+
+struct run_description {
+    const char *command, *device, *precision;
+    bool replace; // hides the earlier sources now, and drops those that this run does not read again once it ends
+};
+
+enum run_outcome { RUN_DONE, RUN_BAD_INPUT, RUN_REFUSED, RUN_STOPPED, RUN_FAILED };
+
+// What became of the records that this run read.
+struct run_totals {
+    int64_t failed, pending;
+    int64_t repeated_ids; // in the whole database; counted only when a run is done
+};
+
+enum status store_begin_run(struct store *store, const struct settings *settings, const struct run_description *run,
+                            struct error *error);
+enum status store_commit(struct store *store, struct error *error);
+enum status store_end_run(struct store *store, enum run_outcome outcome, struct run_totals *totals,
+                          struct error *error);
+
+// Records. Those of an input are compared with the stored ones as they come, and only new ones are added.
+
+struct new_record {
+    int64_t line, length;
+    const char *id, *description;
+    const char *note;     // may be NULL
+    const uint8_t *hash;  // 16 bytes, of the cleaned letters; NULL for a skipped record
+    uint64_t fingerprint; // of the letters as they were read
+};
+
+// `path` is absolute, or "-" for any pipe. It must last until the input ends.
+void store_begin_input(struct store *store, const char *path);
+
+// Sets *to_compute to the sequence's number if it has no result and has not been asked for in this run, else to 0.
+enum status store_add_record(struct store *store, const struct new_record *record, int64_t *to_compute,
+                             struct error *error);
+
+// The input has been read whole. *known says whether the database already had all of it.
+enum status store_end_input(struct store *store, bool *known, struct error *error);
+
+// Results. A sequence's vectors come before its outcome, with no commit between them.
+
+struct sequence_outcome {
+    const char *device;
+    const char *note; // may be NULL
+    bool failed;
+    double seconds, batch_seconds;
+    int batch_size;
+};
+
+enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const float *vector,
+                             int width, struct error *error);
+enum status store_put_residues(struct store *store, int64_t sequence, int layer, const float *rows, int64_t count,
+                               int width, struct error *error);
+enum status store_put_outcome(struct store *store, int64_t sequence, const struct sequence_outcome *outcome,
+                              struct error *error);
+
+// Summaries
+
+struct store_counts {
+    int64_t records, done, skipped, failed, pending, residues, longest, beyond_trained_length, sequences;
+    double seconds; // of model time
+    bool complete;
+};
+
+enum status store_count(struct store *store, struct store_counts *counts, struct error *error);
+
+// The rows of the view "sources" or "runs", as a JSON array of objects. The caller owns it.
+struct json_t;
+enum status store_list(struct store *store, const char *view, struct json_t **rows, struct error *error);
+
+#endif

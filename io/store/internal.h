@@ -1,0 +1,72 @@
+// What the files of the store share.
+#ifndef FATSEQ_IO_STORE_INTERNAL_H
+#define FATSEQ_IO_STORE_INTERNAL_H
+
+#include <sqlite3.h>
+#include <xxhash.h>
+
+#include "io/store.h"
+
+enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 1, MOST_STATEMENTS = 64 };
+
+struct store {
+    char *path;
+    sqlite3 *db;
+    int descriptor; // holds the writer's lock
+    bool has_schema, in_wal;
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[MOST_STATEMENTS];
+
+    int64_t run, added; // `added` counts this run's new records
+    bool replacing;
+
+    // The input being read
+    const char *input_path;
+    int64_t source; // the stored source that agrees with it so far, or 0
+    int64_t count;  // its records so far
+    bool appending; // it has gone past what was stored
+    XXH128_hash_t trail; // of all its records so far
+};
+
+extern const char STORE_SCHEMA[];
+
+// A value to bind. Pointers need to last only through the call.
+struct value {
+    int type; // SQLITE_INTEGER and so on; 0 ends a list
+    int64_t integer; // or a blob's length
+    double real;
+    const void *pointer; // NULL text and blobs are SQL's NULL
+};
+
+#define INTEGER(x) {.type = SQLITE_INTEGER, .integer = (int64_t)(x)}
+#define REAL(x) {.type = SQLITE_FLOAT, .real = (x)}
+#define TEXT(x) {.type = SQLITE_TEXT, .pointer = (x)}
+#define BLOB(x, bytes) {.type = SQLITE_BLOB, .pointer = (x), .integer = (int64_t)(bytes)}
+#define VALUES(...) ((const struct value[]){__VA_ARGS__, {0}})
+
+// Describes SQLite's last failure.
+enum status sql_failure(struct store *store, struct error *error);
+
+// Runs statements that take no values.
+enum status sql_script(struct store *store, const char *sql, struct error *error);
+
+// `sql` is a string literal, which is prepared once. `values` may be NULL.
+enum status sql_run(struct store *store, const char *sql, const struct value *values, struct error *error);
+
+// Reads the first row's first `count` columns as integers. They are all 0 if there is no row.
+enum status sql_integers(struct store *store, const char *sql, const struct value *values, int64_t *columns, int count,
+                         struct error *error);
+
+// Calls `visit` for each row, until it returns false for a lack of memory.
+enum status sql_rows(struct store *store, const char *sql, const struct value *values,
+                     bool (*visit)(sqlite3_stmt *row, void *context), void *context, struct error *error);
+
+// Switches to write-ahead logging, if the file system allows it.
+enum status store_enter_wal(struct store *store, struct error *error);
+
+// Notes how many of the current input's records this run has read.
+enum status store_note_reading(struct store *store, struct error *error);
+
+#endif

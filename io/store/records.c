@@ -1,0 +1,175 @@
+// Adds an input's records, and recognises those that are already there.
+//
+// An input is known by its records, not by its name or its bytes, so a pipe resumes like a file. Each stored record has
+// a trail: a hash of its source up to it. The input follows a source whose trails match its own. Where none goes on,
+// it continues an unfinished source that ends there, or else becomes a new one, with a copy of the records so far.
+#include <string.h>
+#include <unistd.h>
+
+#include "io/store/internal.h"
+
+enum { RECORDS_WORTH_A_NEW_INDEX = 20000 };
+
+#define TRAIL(store) BLOB(&(store)->trail, sizeof(store)->trail)
+
+void store_begin_input(struct store *store, const char *path) {
+    store->input_path = path;
+    store->source = store->count = 0;
+    store->appending = false;
+    store->trail = (XXH128_hash_t){0, 0};
+}
+
+static XXH128_hash_t next_trail(XXH128_hash_t trail, const struct new_record *record) {
+    const uint64_t parts[] = {trail.low64, trail.high64, XXH3_64bits(record->id, strlen(record->id)),
+                              XXH3_64bits(record->description, strlen(record->description)), record->fingerprint};
+    return XXH3_128bits(parts, sizeof parts);
+}
+
+static bool path_is_gone(sqlite3_stmt *row, void *gone) {
+    const char *path = (const char *)sqlite3_column_text(row, 0);
+    *(bool *)gone = path && (!strcmp(path, "-") || access(path, F_OK) != 0);
+    return path != NULL;
+}
+
+// Makes the input the source `source`, or a new one if that is 0.
+static enum status settle(struct store *store, int64_t source, struct error *error) {
+    const char *path = store->input_path;
+    int64_t clash[2];
+    TRY(sql_integers(store,
+                     "SELECT count(*), total(source = ?2) FROM inputs WHERE path = ?1 AND path <> '-' AND NOT hidden",
+                     VALUES(TEXT(path), INTEGER(source)), clash, 2, error));
+    if (clash[0] && !clash[1])
+        return FAIL(error, STATUS_USAGE,
+                    "%s has changed since it went into %s; pass --replace to keep only this command's inputs (known "
+                    "sequences are not computed again), or choose another file with -o",
+                    path, store->path);
+
+    if (source) {
+        bool moved = false;
+        TRY(sql_rows(store, "SELECT path FROM inputs WHERE source = ?", VALUES(INTEGER(source)), path_is_gone, &moved,
+                     error));
+        TRY(sql_run(store, "UPDATE inputs SET path = CASE WHEN ? OR hidden THEN ? ELSE path END, hidden = 0 WHERE source = ?",
+                    VALUES(INTEGER(moved && strcmp(path, "-") != 0), TEXT(path), INTEGER(source)), error));
+    } else {
+        TRY(sql_run(store, "INSERT INTO inputs (path) VALUES (?)", VALUES(TEXT(path)), error));
+        source = sqlite3_last_insert_rowid(store->db);
+        TRY(sql_run(store,
+                    "INSERT INTO entries (source, number, trail, line, id, description, length, sequence, note) "
+                    "SELECT ?, number, trail, line, id, description, length, sequence, note FROM entries "
+                    "WHERE source = ? AND number <= ? ORDER BY number",
+                    VALUES(INTEGER(source), INTEGER(store->source), INTEGER(store->count)), error));
+    }
+    store->source = source;
+    return STATUS_OK;
+}
+
+// Finds a source that has exactly the records read so far. found[1] says whether it is complete.
+static enum status find_equal(struct store *store, bool may_be_complete, int64_t found[2], struct error *error) {
+    return sql_integers(store,
+                        "SELECT i.source, i.content_hash IS NOT NULL FROM inputs i "
+                        "CROSS JOIN entries e ON e.source = i.source AND e.number = ?1 AND e.trail = ?2 "
+                        "WHERE (?3 OR i.content_hash IS NULL) "
+                        "AND NOT EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 + 1) "
+                        "ORDER BY i.path = ?4 DESC, 2 DESC LIMIT 1",
+                        VALUES(INTEGER(store->count), TRAIL(store), INTEGER(may_be_complete), TEXT(store->input_path)),
+                        found, 2, error);
+}
+
+enum { ORDINAL, SEQUENCE, SOURCE, MATCH_COLUMNS };
+
+// Finds the stored record that the next one would be. match[ORDINAL] is 0 if there is none.
+static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t match[MATCH_COLUMNS],
+                              struct error *error) {
+    TRY(sql_integers(store, "SELECT ordinal, sequence, source FROM entries WHERE source = ? AND number = ? AND trail = ?",
+                     VALUES(INTEGER(store->source), INTEGER(store->count + 1), BLOB(&trail, sizeof trail)), match,
+                     MATCH_COLUMNS, error));
+    if (match[ORDINAL])
+        return STATUS_OK;
+    return sql_integers(store,
+                        "SELECT e.ordinal, e.sequence, e.source FROM inputs i "
+                        "CROSS JOIN entries e ON e.source = i.source AND e.number = ? AND e.trail = ? "
+                        "ORDER BY i.path = ? DESC LIMIT 1",
+                        VALUES(INTEGER(store->count + 1), BLOB(&trail, sizeof trail), TEXT(store->input_path)), match,
+                        MATCH_COLUMNS, error);
+}
+
+// Looks a sequence up, and adds it if it is new. *wanted says whether it must now be computed.
+static enum status find_sequence(struct store *store, const uint8_t *hash, int64_t *sequence, bool *wanted,
+                                 struct error *error) {
+    int64_t known[2];
+    TRY(sql_integers(store, "SELECT sequence, wanted FROM known WHERE hash = ?", VALUES(BLOB(hash, 16)), known, 2, error));
+    *wanted = !known[0] || known[1];
+    *sequence = known[0];
+    if (!*wanted)
+        return STATUS_OK;
+    if (!known[0]) {
+        TRY(sql_run(store, "INSERT INTO sequences (hash, ordinal, status) VALUES (?, 0, 'pending')",
+                    VALUES(BLOB(hash, 16)), error));
+        *sequence = sqlite3_last_insert_rowid(store->db);
+    }
+    return sql_run(store, "REPLACE INTO known VALUES (?, ?, 0)", VALUES(BLOB(hash, 16), INTEGER(*sequence)), error);
+}
+
+static enum status insert_entry(struct store *store, const struct new_record *record, int64_t sequence,
+                                struct error *error) {
+    if (++store->added == RECORDS_WORTH_A_NEW_INDEX)
+        TRY(sql_script(store, "DROP INDEX IF EXISTS entries_by_id", error)); // the end of the run builds it again
+    return sql_run(store,
+                   "INSERT INTO entries (source, number, trail, line, id, description, length, sequence, note) "
+                   "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
+                   VALUES(INTEGER(store->source), INTEGER(store->count), TRAIL(store), INTEGER(record->line),
+                          TEXT(record->id), TEXT(record->description), INTEGER(record->length), INTEGER(sequence),
+                          TEXT(record->note)),
+                   error);
+}
+
+enum status store_add_record(struct store *store, const struct new_record *record, int64_t *to_compute,
+                             struct error *error) {
+    const XXH128_hash_t trail = next_trail(store->trail, record);
+    int64_t match[MATCH_COLUMNS] = {0}, unfinished[2], sequence = 0;
+    if (!store->appending)
+        TRY(find_match(store, trail, match, error));
+    if (match[ORDINAL]) {
+        store->source = match[SOURCE];
+    } else if (!store->appending) {
+        TRY(find_equal(store, false, unfinished, error));
+        TRY(settle(store, unfinished[0], error));
+        store->appending = true;
+    }
+    store->trail = trail;
+    store->count++;
+
+    bool wanted = false;
+    if (record->hash)
+        TRY(find_sequence(store, record->hash, &sequence, &wanted, error));
+    if (!match[ORDINAL]) {
+        TRY(insert_entry(store, record, sequence, error));
+        match[ORDINAL] = sqlite3_last_insert_rowid(store->db);
+    } else if (sequence != match[SEQUENCE]) { // --max-length or a stray character has changed whether it is skipped
+        TRY(sql_run(store, "UPDATE entries SET sequence = nullif(?, 0), note = ? WHERE ordinal = ?",
+                    VALUES(INTEGER(sequence), TEXT(record->note), INTEGER(match[ORDINAL])), error));
+    }
+    *to_compute = wanted ? sequence : 0;
+    if (!wanted)
+        return STATUS_OK;
+    return sql_run(store, "UPDATE sequences SET ordinal = ?, status = 'pending', note = NULL WHERE sequence = ?",
+                   VALUES(INTEGER(match[ORDINAL]), INTEGER(sequence)), error);
+}
+
+enum status store_note_reading(struct store *store, struct error *error) {
+    const int64_t count = store->count;
+    store->count = 0;
+    return sql_run(store, "INSERT INTO readings VALUES (?, ?)", VALUES(INTEGER(store->source), INTEGER(count)), error);
+}
+
+enum status store_end_input(struct store *store, bool *known, struct error *error) {
+    int64_t equal[2] = {0};
+    if (!store->appending) {
+        TRY(find_equal(store, true, equal, error));
+        TRY(settle(store, equal[0], error));
+    }
+    *known = equal[1];
+    TRY(sql_run(store, "UPDATE inputs SET content_hash = ? WHERE source = ?",
+                VALUES(TRAIL(store), INTEGER(store->source)), error));
+    return store_note_reading(store, error);
+}

@@ -1,0 +1,65 @@
+-- Format version 1. `settings`, `runs` and the views are the public interface. The other tables may change.
+
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE runs (
+    run_id INTEGER PRIMARY KEY, command TEXT NOT NULL, version TEXT NOT NULL, host TEXT NOT NULL, device TEXT NOT NULL,
+    precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT
+);
+
+-- content_hash is NULL until the input has been read whole. A hidden input is being replaced.
+CREATE TABLE inputs (
+    source INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL, content_hash BLOB, hidden INTEGER NOT NULL DEFAULT 0
+);
+
+-- One row for each record. `number` counts within the source, and `trail` is a hash of its records up to this one.
+-- `sequence` is NULL for a skipped record.
+CREATE TABLE entries (
+    ordinal INTEGER PRIMARY KEY AUTOINCREMENT, source INTEGER NOT NULL, number INTEGER NOT NULL, trail BLOB NOT NULL,
+    line INTEGER NOT NULL, id TEXT NOT NULL, description TEXT NOT NULL, length INTEGER NOT NULL, sequence INTEGER,
+    note TEXT
+);
+CREATE UNIQUE INDEX entries_by_source ON entries (source, number);
+
+-- One row for each distinct sequence. `ordinal` is the record that it was computed for.
+CREATE TABLE sequences (
+    sequence INTEGER PRIMARY KEY, hash BLOB NOT NULL, ordinal INTEGER NOT NULL, status TEXT NOT NULL, note TEXT,
+    run_id INTEGER, device TEXT, seconds REAL, batch_size INTEGER, batch_seconds REAL
+);
+
+CREATE TABLE vectors (sequence INTEGER NOT NULL, layer INTEGER NOT NULL, pooling TEXT NOT NULL, vector BLOB NOT NULL);
+CREATE UNIQUE INDEX vectors_by_sequence ON vectors (sequence, layer, pooling);
+
+CREATE TABLE residue_chunks (
+    sequence INTEGER NOT NULL, layer INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
+    matrix BLOB NOT NULL
+);
+CREATE UNIQUE INDEX residue_chunks_by_sequence ON residue_chunks (sequence, layer, start);
+
+CREATE VIEW shown_entries AS
+SELECT * FROM entries WHERE source NOT IN (SELECT source FROM inputs WHERE hidden);
+
+CREATE VIEW sources AS
+SELECT source, path, nullif(lower(hex(content_hash)), '') AS content_hash, content_hash IS NOT NULL AS complete
+FROM inputs WHERE NOT hidden;
+
+CREATE VIEW records AS
+SELECT e.ordinal, e.source, e.id, e.description, e.length, nullif(lower(hex(s.hash)), '') AS seq_hash,
+       e.length > (SELECT CAST(value AS INTEGER) FROM settings WHERE key = 'trained_length') AS beyond_trained_length,
+       coalesce(s.status, 'skipped') AS status, coalesce(e.note || '; ' || s.note, e.note, s.note) AS note, e.line
+FROM shown_entries e LEFT JOIN sequences s ON s.sequence = e.sequence;
+
+CREATE VIEW embeddings AS
+SELECT e.ordinal, e.id, 1 AS start, e.length AS stop, v.layer, v.pooling, length(v.vector) / 4 AS dim, v.vector
+FROM shown_entries e CROSS JOIN vectors v ON v.sequence = e.sequence;
+
+CREATE VIEW residue_embeddings AS
+SELECT e.ordinal, e.id, c.start, c.stop, c.layer, length(c.matrix) / 4 / (c.stop - c.start + 1) AS dim,
+       'float32' AS dtype, c.matrix
+FROM shown_entries e CROSS JOIN residue_chunks c ON c.sequence = e.sequence;
+
+CREATE VIEW timings AS
+SELECT e.ordinal, e.id, e.length, CASE WHEN s.ordinal = e.ordinal THEN s.seconds ELSE 0.0 END AS seconds, s.batch_size,
+       s.batch_seconds, s.device, s.run_id, s.ordinal <> e.ordinal AS reused
+FROM shown_entries e CROSS JOIN sequences s ON s.sequence = e.sequence
+WHERE s.status = 'done';

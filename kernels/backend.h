@@ -1,0 +1,128 @@
+// The steps of a transformer encoder, as every back end offers them.
+//
+// A back end owns the activations of one packed batch: sequences end to end, one row a token, no padding. Each step
+// reads and writes fixed slots, so a back end is free to choose their types and layouts. What it computes for a
+// sequence never depends on the rest of the batch, to the bit.
+#ifndef FATSEQ_KERNELS_BACKEND_H
+#define FATSEQ_KERNELS_BACKEND_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum precision { PRECISION_MIXED, PRECISION_FP32, PRECISION_FP8, PRECISION_COUNT };
+
+enum pooling { POOL_MEAN, POOL_CLS, POOL_MAX, POOL_COUNT };
+
+enum slot {
+    SLOT_STREAM,  // [tokens][width], the residual stream
+    SLOT_NORMED,  // [tokens][width]
+    SLOT_QKV,     // [tokens][3][heads][head size]; see LINEAR_QKV
+    SLOT_CONTEXT, // [tokens][width]
+    SLOT_HIDDEN,  // [tokens][hidden]
+};
+
+enum linear_role {
+    // NORMED -> QKV. Q and K are rotated, with rotary pair i moved to elements 2i and 2i + 1 of its head, and Q is
+    // multiplied by log2(e) / sqrt(head size), so that a score is a plain dot product in log2 units.
+    LINEAR_QKV,
+    LINEAR_OUT,  // STREAM += CONTEXT
+    LINEAR_UP,   // NORMED -> HIDDEN, through the erf form of GELU
+    LINEAR_DOWN, // STREAM += HIDDEN
+};
+
+struct linear_weights {
+    enum linear_role role;
+    struct tensor weight[3], bias[3]; // [outputs][inputs] and [outputs]; only LINEAR_QKV has more than one part
+    const float *frequencies;         // LINEAR_QKV: radians a position, for each of head size / 2 pairs
+};
+
+struct norm_weights {
+    struct tensor weight, bias;
+    float epsilon;
+};
+
+struct packed_batch {
+    int32_t sequences;
+    const int32_t *offsets; // sequences + 1 of them: sequence i has tokens offsets[i] to offsets[i + 1] - 1
+    const int32_t *tokens;
+    int32_t lead, trail; // special tokens at each end of a sequence, which mean and max pooling leave out
+};
+
+// Where `emit` puts a layer's results. The memory is the caller's, and is filled once `finish` has returned.
+struct readout {
+    float *pooled[POOL_COUNT]; // [sequences][width], or NULL
+    float *tokens;             // [tokens][width], or NULL
+};
+
+// Asked from any thread, at least every second or so. Once it says yes, the batch ends with STATUS_STOPPED.
+struct interrupt {
+    bool (*requested)(void *context);
+    void *context;
+};
+
+struct backend_config {
+    int32_t width, heads, hidden;
+    enum precision precision; // the CPU computes in fp32 whatever this says
+    int device;               // CUDA: which GPU
+    int threads;              // CPU
+    const char *kernels;      // NULL for the best, else a name from docs/development.md that forces a code path
+    const char *softmax;      // CUDA: NULL for the best, else a name from docs/attention.md
+    struct interrupt interrupt;
+};
+
+struct backend_usage {
+    size_t peak_memory;                  // the most bytes of GPU memory held at once
+    double anchored_share, online_share; // of the attention scores since the last call; see docs/attention.md
+};
+
+// Weights in a back end's own form. They live until it closes.
+struct backend_table;
+struct backend_norm;
+struct backend_linear;
+
+// Steps return nothing and may run asynchronously. The first failure makes the rest of the batch do nothing, and
+// `finish` reports it. After STATUS_NO_MEMORY the back end is still usable. One thread at a time may call.
+struct backend {
+    char name[160];           // "NVIDIA H100 80GB HBM3", "CPU (AVX2, 8 threads)"
+    enum precision precision; // what it really computes in
+
+    // The tensors must outlive the back end, which may go on pointing at them. NULL means failure; see `finish`.
+    struct backend_table *(*load_table)(struct backend *, const struct tensor *rows);
+    struct backend_norm *(*load_norm)(struct backend *, const struct norm_weights *);
+    struct backend_linear *(*load_linear)(struct backend *, const struct linear_weights *);
+
+    // A good number of tokens for a batch, given the memory that is free now.
+    int32_t (*batch_tokens)(struct backend *);
+
+    void (*begin)(struct backend *, const struct packed_batch *);             // the batch must outlive `finish`
+    void (*embed)(struct backend *, const struct backend_table *, float scale); // tokens -> STREAM
+    void (*normalize)(struct backend *, const struct backend_norm *);         // STREAM -> NORMED
+    void (*project)(struct backend *, const struct backend_linear *);         // see enum linear_role
+    void (*attend)(struct backend *);                                         // QKV -> CONTEXT, within each sequence
+    // Reads STREAM out, through a norm unless that is NULL. Only STREAM survives it.
+    void (*emit)(struct backend *, const struct backend_norm *, const struct readout *);
+    enum status (*finish)(struct backend *, struct error *);
+
+    // For tests and benchmarks: copies a slot as floats, at once. Only STREAM and QKV can be written.
+    void (*write)(struct backend *, enum slot, const float *);
+    void (*read)(struct backend *, enum slot, float *);
+
+    void (*usage)(struct backend *, struct backend_usage *); // leaves alone what does not apply
+    void (*close)(struct backend *);
+};
+
+// Head sizes that every back end runs.
+static inline bool backend_supports_head_size(int32_t size) {
+    return size == 16 || size == 24 || size == 32 || size == 48 || size == 64 || size == 128;
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,16 @@
+// The CPU back end.
+#ifndef FATSEQ_KERNELS_CPU_CPU_H
+#define FATSEQ_KERNELS_CPU_CPU_H
+
+#include "kernels/backend.h"
+
+enum status cpu_backend_open(const struct backend_config *config, struct backend **opened, struct error *error);
+
+// The cores that this process may use, or OMP_NUM_THREADS.
+int cpu_default_threads(void);
+
+// The best vector instruction set that this machine runs, and the BLAS library's description of itself.
+const char *cpu_instruction_set(void);
+const char *cpu_blas_description(void);
+
+#endif

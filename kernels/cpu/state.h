@@ -1,0 +1,83 @@
+// What the files of the CPU back end share.
+#ifndef FATSEQ_KERNELS_CPU_STATE_H
+#define FATSEQ_KERNELS_CPU_STATE_H
+
+#include "kernels/backend.h"
+#include "kernels/cpu/vector.h"
+
+struct backend_table {
+    const float *rows;
+};
+
+struct backend_norm {
+    const float *weight, *bias;
+    float epsilon;
+};
+
+struct backend_linear {
+    enum linear_role role;
+    int inputs, outputs; // of one part
+    const float *weight[3], *bias[3], *frequencies;
+};
+
+// Rows of one sequence that a thread takes at once. How a sequence is cut depends on its length alone, because BLAS
+// may round differently for another shape.
+struct tile {
+    int row, rows;
+    int start, length; // of the sequence
+};
+
+enum { TILE_ROWS = 480, BLOCK_COLUMNS = 640 };
+
+struct cpu_backend {
+    struct backend interface;
+    struct backend_config config;
+    const struct vector_kernels *kernels;
+    struct error failure;
+    struct allocation *allocations; // weights
+    int head_size;
+
+    struct packed_batch batch;
+    int rows, tile_count, longest;
+    struct tile *tiles;
+
+    // `narrow` holds NORMED or CONTEXT. `wide` holds HIDDEN, the rows being read out, or QKV as [3][heads][rows][size].
+    float *activations, *stream, *narrow, *wide;
+    size_t capacity;
+    float *scratch; // TILE_ROWS x BLOCK_COLUMNS for each thread
+
+    float *turns;             // [position][cosines, sines][head size / 2]
+    int turn_rows;            // how many positions it has
+    float turn_frequencies[64]; // what it was made from
+};
+
+static inline struct cpu_backend *cpu_of(struct backend *backend) {
+    return (struct cpu_backend *)backend;
+}
+
+static inline bool cpu_interrupted(const struct cpu_backend *cpu) {
+    return cpu->config.interrupt.requested && cpu->config.interrupt.requested(cpu->config.interrupt.context);
+}
+
+// Whether the batch has neither failed nor been told to stop.
+static inline bool cpu_may_go_on(struct cpu_backend *cpu) {
+    if (cpu->failure.status == STATUS_OK && cpu_interrupted(cpu))
+        error_format(&cpu->failure, STATUS_STOPPED, "stopped");
+    return cpu->failure.status == STATUS_OK;
+}
+
+// Where head `head` of part `part` (Q, K or V) of a row is.
+static inline float *cpu_head_row(const struct cpu_backend *cpu, int part, int head, int row) {
+    return cpu->wide + (((size_t)part * cpu->config.heads + head) * cpu->rows + row) * cpu->head_size;
+}
+
+// linear.c
+void cpu_project(struct backend *backend, const struct backend_linear *linear);
+
+// steps.c
+void cpu_embed(struct backend *backend, const struct backend_table *table, float scale);
+void cpu_normalize(struct backend *backend, const struct backend_norm *norm);
+void cpu_attend(struct backend *backend);
+void cpu_emit(struct backend *backend, const struct backend_norm *norm, const struct readout *readout);
+
+#endif

@@ -1,0 +1,191 @@
+// Attention, GELU and LayerNorm on the compiler's vector types, whose width follows the instruction set.
+#include "kernels/cpu/vector.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(VECTOR_AVX512)
+#include <immintrin.h>
+#define LANES 16
+#define KERNELS vector_kernels_avx512
+#define NAME "avx512"
+#define NATIVE_MAX _mm512_max_ps
+#elif defined(VECTOR_AVX2)
+#include <immintrin.h>
+#define LANES 8
+#define KERNELS vector_kernels_avx2
+#define NAME "avx2"
+#define NATIVE_MAX _mm256_max_ps
+#else
+#define LANES 4
+#define KERNELS vector_kernels_portable
+#define NAME "portable"
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
+
+INLINE vec splat(float x) {
+    return x - (vec){0};
+}
+
+INLINE vec load(const float *from) {
+    vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void store(float *to, vec x) {
+    memcpy(to, &x, sizeof x);
+}
+
+// Gives b where either is NaN.
+INLINE vec larger(vec a, vec b) {
+#ifdef NATIVE_MAX
+    return NATIVE_MAX(a, b);
+#else
+    bits first = (bits)(a > b);
+    return (vec)((first & (bits)a) | (~first & (bits)b));
+#endif
+}
+
+INLINE float lane_sum(vec x) {
+    float sum = 0;
+    UNROLL for (int i = 0; i < LANES; i++) sum += x[i];
+    return sum;
+}
+
+// 2^x for x <= 0, to 2e-7. It stops at 2^-80, so that what it multiplies stays clear of slow subnormals.
+INLINE vec exp2_negative(vec x) {
+    const float magic = 0x1.8p23F + 127; // adding it rounds x, and leaves the biased exponent in the low bits
+    x = larger(splat(-80), x);
+    vec whole = x + magic, f = x - (whole - magic);
+    vec p = 1 + f * (0.693146978F + f * (0.24022242F + f * (0.0555073377F + f * (0.00967151754F + f * 0.00132647352F))));
+    return p * (vec)((bits)whole << 23);
+}
+
+// Attention. Each lane is a query of its own, so the softmax needs no work across lanes, and keys and values are used
+// as they lie, one element at a time.
+
+enum { WIDE = 3, QUERIES = WIDE * LANES, TALL = 4, KEYS = 128, LARGEST_HEAD = 128 };
+_Static_assert(QUERY_GRAIN % QUERIES == 0, "a grain is whole blocks of queries");
+
+struct block {
+    vec q[LARGEST_HEAD][WIDE], o[LARGEST_HEAD][WIDE], s[KEYS][WIDE];
+    vec top[WIDE], sum[WIDE];
+};
+
+// sums[r] += a[r][i * step] * b[i] for i < depth
+INLINE void multiply(vec sums[TALL][WIDE], const float *const a[TALL], size_t step, vec b[][WIDE], int depth) {
+    _Pragma("GCC unroll 2") for (int i = 0; i < depth; i++) {
+        UNROLL for (int r = 0; r < TALL; r++) {
+            vec x = splat(a[r][(size_t)i * step]);
+            UNROLL for (int w = 0; w < WIDE; w++) sums[r][w] += x * b[i][w];
+        }
+    }
+}
+
+// Scores past `keys` repeat the last key's, and are not used.
+INLINE void score_keys(struct block *block, const float *k, int keys, int size, vec top[WIDE]) {
+    for (int j = 0; j < keys; j += TALL) {
+        const float *rows[TALL];
+        vec sums[TALL][WIDE] = {{{0}}};
+        UNROLL for (int r = 0; r < TALL; r++) rows[r] = k + (size_t)(j + r < keys ? j + r : keys - 1) * size;
+        multiply(sums, rows, 1, block->q, size);
+        UNROLL for (int r = 0; r < TALL; r++) {
+            UNROLL for (int w = 0; w < WIDE; w++) block->s[j + r][w] = sums[r][w];
+        }
+        UNROLL for (int w = 0; w < WIDE; w++) {
+            top[w] = larger(larger(larger(sums[0][w], sums[1][w]), larger(sums[2][w], sums[3][w])), top[w]);
+        }
+    }
+}
+
+INLINE void attend_keys(struct block *block, const float *k, const float *v, int keys, int size) {
+    vec top[WIDE], shrink[WIDE], sum[WIDE] = {{0}};
+    memcpy(top, block->top, sizeof top);
+    score_keys(block, k, keys, size, top);
+    for (int j = 0; j < keys; j++) {
+        UNROLL for (int w = 0; w < WIDE; w++) {
+            block->s[j][w] = exp2_negative(block->s[j][w] - top[w]);
+            sum[w] += block->s[j][w];
+        }
+    }
+    UNROLL for (int w = 0; w < WIDE; w++) {
+        shrink[w] = exp2_negative(block->top[w] - top[w]);
+        block->top[w] = top[w];
+        block->sum[w] = block->sum[w] * shrink[w] + sum[w];
+    }
+    for (int i = 0; i < size; i += TALL) {
+        const float *columns[TALL] = {v + i, v + i + 1, v + i + 2, v + i + 3};
+        vec sums[TALL][WIDE] = {{{0}}};
+        multiply(sums, columns, (size_t)size, block->s, keys);
+        UNROLL for (int r = 0; r < TALL; r++) {
+            UNROLL for (int w = 0; w < WIDE; w++) block->o[i + r][w] = block->o[i + r][w] * shrink[w] + sums[r][w];
+        }
+    }
+}
+
+INLINE void attend_block(const struct head *head, int first, int count, int size) {
+    struct block block;
+    for (int query = 0; query < QUERIES; query++) {
+        const float *q = head->q + (size_t)(first + (query < count ? query : count - 1)) * size;
+        for (int i = 0; i < size; i++)
+            memcpy((char *)block.q[i] + query * sizeof(float), q + i, sizeof(float));
+    }
+    memset(block.o, 0, size * sizeof block.o[0]);
+    UNROLL for (int w = 0; w < WIDE; w++) block.top[w] = splat(-FLT_MAX), block.sum[w] = splat(0);
+
+    for (int key = 0; key < head->length; key += KEYS) {
+        size_t at = (size_t)key * size;
+        attend_keys(&block, head->k + at, head->v + at, head->length - key < KEYS ? head->length - key : KEYS, size);
+    }
+
+    for (int i = 0; i < size; i++) {
+        UNROLL for (int w = 0; w < WIDE; w++) block.o[i][w] /= block.sum[w];
+    }
+    for (int query = 0; query < count; query++) {
+        float *out = head->out + (size_t)(first + query) * head->out_stride;
+        for (int i = 0; i < size; i++)
+            memcpy(out + i, (char *)block.o[i] + query * sizeof(float), sizeof(float));
+    }
+}
+
+static void attend(const struct head *head, int first, int count) {
+    for (int done = 0; done < count; done += QUERIES) {
+        int now = count - done < QUERIES ? count - done : QUERIES;
+        if (head->size == 16) // the smallest head's loops are short enough to gain from a constant size
+            attend_block(head, first + done, now, 16);
+        else
+            attend_block(head, first + done, now, head->size);
+    }
+}
+
+// x Phi(x) to within 7e-7, as max(x, 0) - |x| Phi(-|x|), where log2 Phi(-a) is close to a polynomial in a.
+static void gelu(float *row, const float *bias, int count) {
+    for (int i = 0; i < count; i += LANES) {
+        vec x = load(row + i) + load(bias + i), a = (vec)((bits)x & 0x7fffffff);
+        vec tail = 0.00722390538F - a * 0.00049161501F;
+        tail = -1 + a * (-1.15102275F + a * (-0.459531756F + a * (-0.0522095023F + a * tail)));
+        store(row + i, larger(splat(0), x) - a * exp2_negative(tail));
+    }
+}
+
+static void layer_norm(const float *row, const float *weight, const float *bias, float epsilon, int count, float *out) {
+    vec sum = {0}, spread = {0};
+    for (int i = 0; i < count; i += LANES)
+        sum += load(row + i);
+    float mean = lane_sum(sum) / (float)count;
+    for (int i = 0; i < count; i += LANES)
+        spread += (load(row + i) - mean) * (load(row + i) - mean);
+    float by = 1 / sqrtf(lane_sum(spread) / (float)count + epsilon);
+    for (int i = 0; i < count; i += LANES)
+        store(out + i, (load(row + i) - mean) * by * load(weight + i) + load(bias + i));
+}
+
+const struct vector_kernels KERNELS = {NAME, attend, gelu, layer_norm};

@@ -1,0 +1,27 @@
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_options(-Xcompiler=-Wall)
+if(FATSEQ_WERROR)
+    add_compile_options(-Werror=all-warnings -Xcompiler=-Werror)
+endif()
+
+# sm_80 code also runs on 8.6 and 8.9. Cards after Hopper compile the PTX.
+set(hopper_sources attention/hopper.cu gemm_hopper.cu)
+set(attention_sources attention/library.cu attention/mma.cu)
+set(module_sources attention_fp32.cu backend.cu gemm_library.cu module.cu rows.cu slots.cu weights.cu)
+set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+set_source_files_properties(${attention_sources} ${module_sources} PROPERTIES COMPILE_OPTIONS
+    "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_90,code=compute_90")
+
+add_library(fatseq_attention SHARED ${attention_sources} attention/hopper.cu)
+set_target_properties(fatseq_attention PROPERTIES SOVERSION 0 PUBLIC_HEADER attention/fatseq_attention.h)
+install(TARGETS fatseq_attention)
+
+# cuBLASLt is opened on first use, so its folder goes on the search path without the library being linked.
+add_library(cuda_module MODULE ${module_sources} gemm_hopper.cu)
+target_link_libraries(cuda_module PRIVATE fatseq_attention base ${CMAKE_DL_LIBS})
+set(toolkit_libraries ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib64)
+set_target_properties(cuda_module PROPERTIES
+    PREFIX "" OUTPUT_NAME fatseq-cuda BUILD_RPATH ${toolkit_libraries} INSTALL_RPATH "$ORIGIN/..;${toolkit_libraries}")
+install(TARGETS cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR}/fatseq)

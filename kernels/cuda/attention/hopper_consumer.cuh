@@ -1,0 +1,230 @@
+// The main loop of the Hopper attention kernel: one warpgroup takes 64 queries through all the keys of a sequence.
+#pragma once
+
+#include "kernels/cuda/attention/hopper_layout.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
+#include "kernels/cuda/wgmma.cuh"
+
+namespace fatseq::attention {
+
+template <class L> class Consumer {
+  public:
+    DEVICE Consumer(const Problem &problem, typename L::Shared &shared, int group)
+        : problem(problem), shared(shared), group(group) {}
+
+    DEVICE void run() {
+        if (group == L::GROUPS - 1)
+            pass_turn();
+        for (;; q_ring.advance()) {
+            barrier_wait(shared_address(&shared.q_full[q_ring.stage]), q_ring.parity);
+            const Item item = shared.items[q_ring.stage];
+            const int length = __shfl_sync(ALL_LANES, item.length, 0);
+            if (length == 0)
+                break;
+            if (__shfl_sync(ALL_LANES, item.row, 0) + 64 * group < length)
+                attend(item, length);
+            else
+                sit_out(length);
+        }
+        if (group == 0)
+            await_turn(); // leaves no barrier half reached
+    }
+
+  private:
+    static constexpr int QK_STEPS = ceil_div(L::D, 16), TURN_BARRIERS = 1, VOTE_BARRIERS = 8;
+
+    const Problem &problem;
+    typename L::Shared &shared;
+    const int group;
+    Ring<L::Q_STAGES> q_ring;
+    Ring<L::STAGES> ring;
+
+    uint32_t q[4 * QK_STEPS];
+    float s[L::PARTS][L::STEP / 2];
+    uint32_t p[L::PARTS][L::STEP / 4];
+    float o[L::OUTPUTS];
+    Rows rows;
+
+    // Buffers
+
+    DEVICE void await_stage() { barrier_wait(shared_address(&shared.full[ring.stage]), ring.parity); }
+
+    DEVICE void release_stage() {
+        barrier_arrive(shared_address(&shared.empty[ring.stage]), threadIdx.x % 32 == 0);
+        ring.advance();
+    }
+
+    DEVICE void release_queries() {
+        __syncwarp();
+        barrier_arrive(shared_address(&shared.q_empty[q_ring.stage]), threadIdx.x % 32 == 0);
+    }
+
+    // With TURNS the warpgroups issue their products in rotation, so that one's softmax meets another's products.
+
+    DEVICE void await_turn() {
+        if (L::TURNS)
+            named_sync(TURN_BARRIERS + group, 256);
+    }
+
+    DEVICE void pass_turn() {
+        if (L::TURNS)
+            named_arrive(TURN_BARRIERS + (group + 1) % L::GROUPS, 256);
+    }
+
+    // Products
+
+    DEVICE uint32_t query_rows() const { return shared_address(shared.q[q_ring.stage]) + 64 * group * L::ROW_BYTES; }
+
+    DEVICE void load_queries() {
+        const int row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 16, half = threadIdx.x % 32 / 16;
+        UNROLL for (int i = 0; i < QK_STEPS; i++) {
+            const uint32_t within = swizzled<L::ROW_BYTES>(row * L::ROW_BYTES + i % 4 * 32 + half * 16);
+            load_matrices(q + 4 * i, query_rows() + i / 4 * L::Q_PANEL + within);
+        }
+    }
+
+    DEVICE void issue_scores(int part) {
+        const uint64_t queries = tile_descriptor<L::ROW_BYTES>(query_rows());
+        const uint64_t keys = tile_descriptor<L::ROW_BYTES>(shared_address(shared.k[ring.stage]));
+        UNROLL for (int i = 0; i < QK_STEPS; i++) {
+            const uint64_t b = keys + (part * L::STEP * L::ROW_BYTES + i / 4 * L::KV_PANEL + i % 4 * 32) / 16;
+            if constexpr (L::Q_IN_REGISTERS)
+                wgmma_fp16(s[part], q + 4 * i, b, i > 0);
+            else
+                wgmma_fp16(s[part], queries + (i / 4 * L::Q_PANEL + i % 4 * 32) / 16, b, i > 0);
+        }
+    }
+
+    // `keys` of the stage's L::KEYS belong to the sequence.
+    DEVICE void issue_values(int part, int keys = L::KEYS) {
+        const uint32_t v = shared_address(shared.v[ring.stage]);
+        const uint32_t ones = shared_address(shared.ones) + (L::KEYS - keys) * L::ROW_BYTES;
+        const uint64_t values = tile_descriptor<L::ROW_BYTES>(v, L::TENSOR_SUM ? ones - v : L::KV_PANEL);
+        UNROLL for (int i = 0; i < L::STEP / 16; i++) {
+            wgmma_bf16_transposed(o, p[part] + 4 * i, values + (part * L::STEP + 16 * i) * L::ROW_BYTES / 16, true);
+        }
+    }
+
+    // Starts the scores of the stage's tile, and the values of the tile before.
+    DEVICE void issue_both(int part) {
+        pin(p[part]), pin(o);
+        wgmma_fence();
+        issue_scores(part);
+        issue_values(part);
+        wgmma_commit();
+    }
+
+    DEVICE void await_products(int part) {
+        wgmma_wait<0>();
+        pin(s[part]), pin(p[part]), pin(o);
+    }
+
+    // `keys` is how many the sequence has from the tile's start on. Keys past its end score 0 and have zero values and
+    // zero ones, so the bounded path needs no mask.
+    template <Path PATH> DEVICE void softmax(int part, int keys) {
+        const bool masked = PATH != Path::BOUNDED || !L::TENSOR_SUM;
+        rows.step<PATH, L::PACKED, !L::TENSOR_SUM>(s[part], p[part], o, problem.scale,
+                                                   masked ? keys - part * L::STEP : L::STEP);
+        pin(p[part]);
+    }
+
+    // Goes on from the scores of the first tile. With two parts, each one's softmax runs under the other's products.
+    template <Path PATH> DEVICE void sweep(int keys) {
+        static_assert(L::PARTS == 1 || PATH != Path::ONLINE, "rescaling cannot overlap a product into the outputs");
+        constexpr int LAST = L::PARTS - 1;
+        UNROLL for (float &value : o) value = 0;
+        pin(o);
+        if (L::PARTS == 2)
+            softmax<PATH>(0, keys);
+        for (; keys > L::KEYS; keys -= L::KEYS) {
+            if (L::PARTS == 1)
+                softmax<PATH>(0, L::KEYS);
+            await_stage();
+            await_turn();
+            issue_both(0);
+            pass_turn();
+            if (L::PARTS == 2) {
+                softmax<PATH>(LAST, L::KEYS);
+                await_products(0);
+                issue_both(LAST);
+                softmax<PATH>(0, keys - L::KEYS);
+            }
+            await_products(LAST);
+            release_stage();
+        }
+        if (!L::Q_IN_REGISTERS)
+            release_queries();
+        softmax<PATH>(LAST, keys);
+        await_stage();
+        pin(o);
+        wgmma_fence();
+        UNROLL for (int part = 0; part < L::PARTS; part++) issue_values(part, keys);
+        wgmma_commit();
+        wgmma_wait<0>();
+        UNROLL for (int part = 0; part < L::PARTS; part++) pin(p[part]);
+        pin(o);
+        release_stage();
+        write_outputs();
+    }
+
+    // Items
+
+    DEVICE void attend(const Item &item, int length) {
+        const int first_row = item.row + 64 * group;
+        const bool reporter = threadIdx.x % 128 == 0;
+        if (threadIdx.x % 32 == 0)
+            shared.held[threadIdx.x / 32] = item;
+        if (L::Q_IN_REGISTERS) {
+            load_queries();
+            pin(q);
+            release_queries();
+        }
+        await_stage();
+        wgmma_fence();
+        UNROLL for (int part = 0; part < L::PARTS; part++) issue_scores(part);
+        wgmma_commit();
+        wgmma_wait<0>();
+        UNROLL for (int part = 0; part < L::PARTS; part++) pin(s[part]);
+        release_stage();
+
+        rows = Rows();
+        if constexpr (L::ONLINE) {
+            if (reporter)
+                tally(&problem.counters->online_scores, item, first_row, 64);
+            sweep<Path::ONLINE>(length);
+        } else if (named_all(VOTE_BARRIERS + group, 128, rows.anchor(s[0], problem.scale) && problem.allow_bounded)) {
+            sweep<Path::BOUNDED>(length);
+        } else {
+            if (reporter)
+                tally(&problem.counters->anchored_scores, item, first_row, 64);
+            sweep<Path::ANCHORED>(length);
+        }
+    }
+
+    DEVICE void write_outputs() {
+        __syncwarp();
+        const Item item = shared.held[threadIdx.x / 32];
+        float total[2];
+        UNROLL for (int r = 0; r < 2; r++) total[r] = L::TENSOR_SUM ? o[L::OUTPUTS - 4 + 2 * r] : quad_sum(rows.sum[r]);
+        const bool good = write_rows<L::D>(problem, item, item.row + threadIdx.x / 32 * 16, o, total);
+        if (!L::ONLINE && !good && atomicExch(problem.redo_marks + item.index, 1) == 0)
+            problem.redo_list[atomicAdd(&problem.counters->redo_count, 1)] = item.index;
+        __syncwarp();
+    }
+
+    // Keeps the buffers and the turns moving for an item whose sequence ends before this warpgroup's queries.
+    DEVICE void sit_out(int length) {
+        release_queries();
+        const int tiles = ceil_div(length, L::KEYS);
+#pragma unroll 1
+        for (int t = 0; t <= tiles; t++) {
+            await_stage();
+            if (t > 0 && t < tiles)
+                await_turn(), pass_turn();
+            __syncwarp();
+            release_stage();
+        }
+    }
+};
+
+} // namespace fatseq::attention

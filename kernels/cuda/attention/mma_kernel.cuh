@@ -1,0 +1,212 @@
+// The attention kernel for Ampere and later, on mma.sync and cp.async. A block takes one item.
+#pragma once
+
+#include "kernels/cuda/attention/flash_t.cuh"
+#include "kernels/cuda/check.cuh"
+
+namespace fatseq::attention {
+
+template <class Shape, Softmax SOFTMAX> class MmaBlock {
+    static constexpr int D = Shape::D, STEP = Shape::STEP, STRIPS = Shape::STRIPS, QK_STEPS = ceil_div(D, 16);
+    static constexpr int ROW_BYTES = 32 * QK_STEPS + 16; // the padding spreads ldmatrix over the banks
+    static constexpr int TILE_BYTES = STEP * ROW_BYTES, STAGES = D <= 64 ? 3 : 2;
+    static constexpr bool FLASH_T = SOFTMAX == Softmax::FLASH_T;
+    static constexpr bool TENSOR_SUM = SOFTMAX == Softmax::AUTO && D <= 64;
+    static constexpr int PACKED = SOFTMAX == Softmax::AUTO ? Shape::PACKED : 0;
+    static constexpr int OUTPUTS = D / 2 + (TENSOR_SUM ? 4 : 0);
+
+  public:
+    static constexpr int THREADS = 32 * Shape::WARPS, ROWS = 16 * STRIPS * Shape::WARPS;
+    static constexpr int SHARED_BYTES = 2 * STAGES * TILE_BYTES;
+    static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block gets on compute capability 8.6 and 8.9");
+
+    DEVICE MmaBlock(const Problem &problem, uint32_t shared)
+        : problem(problem), item(problem.item<ROWS>(blockIdx.x)), shared(shared) {}
+
+    DEVICE void run() {
+        load_queries();
+        if constexpr (SOFTMAX != Softmax::CLASSIC) {
+            start();
+            if constexpr (FLASH_T) {
+                sweep<Path::ONLINE, true>();
+            } else if (__syncthreads_and(anchor() && problem.allow_bounded)) {
+                sweep<Path::BOUNDED>();
+            } else {
+                if (threadIdx.x == 0)
+                    tally(&problem.counters->anchored_scores, item, item.row, ROWS);
+                sweep<Path::ANCHORED>();
+            }
+            if (__syncthreads_and(write<FLASH_T>()))
+                return;
+        }
+        if (threadIdx.x == 0)
+            tally(&problem.counters->online_scores, item, item.row, ROWS);
+        start();
+        sweep<Path::ONLINE>();
+        write<false>();
+    }
+
+  private:
+    const Problem &problem;
+    const Item item;
+    const uint32_t shared;
+    const int lane = threadIdx.x % 32;
+
+    uint32_t q[STRIPS][4 * QK_STEPS];
+    float s[STRIPS][STEP / 2];
+    uint32_t p[STRIPS][STEP / 4];
+    float o[STRIPS][OUTPUTS];
+    Rows rows[STRIPS];
+    FlashTRows flash_t[STRIPS];
+
+    DEVICE int first_row(int strip) const { return item.row + 16 * (threadIdx.x / 32 * STRIPS + strip); }
+
+    DEVICE void load_queries() {
+        UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+            UNROLL for (int i = 0; i < 4 * QK_STEPS; i++) {
+                // Rows past the end repeat the last, so that they disturb no maximum that rows share.
+                const int row = min(first_row(strip) + lane / 4 + i % 2 * 8, item.length - 1);
+                const auto *from = reinterpret_cast<uint32_t *>(row_of<__half>(problem.q, item.start + row, item.head));
+                q[strip][i] = i / 2 * 8 < D ? __ldg(from + i / 2 * 4 + lane % 4) : 0;
+            }
+        }
+    }
+
+    // Starts copying the keys and values from `key` on. What lies past the sequence's end or the head's is zero.
+    DEVICE void fetch(int key, int stage) {
+        constexpr int PIECES = 2 * QK_STEPS; // of 16 bytes, in a row
+        static_assert(STEP * PIECES % THREADS == 0);
+        if (key < item.length) {
+            const __half *keys = row_of<__half>(problem.k, item.start + key, item.head);
+            const __half *values = row_of<__half>(problem.v, item.start + key, item.head);
+            UNROLL for (int i = 0; i < STEP * PIECES / THREADS; i++) {
+                const int row = (i * THREADS + threadIdx.x) / PIECES, column = (i * THREADS + threadIdx.x) % PIECES * 8;
+                const bool valid = row < item.length - key && (D % 16 == 0 || column < D);
+                const uint32_t to = shared + 2 * stage * TILE_BYTES + row * ROW_BYTES + 2 * column;
+                copy_async(to, keys + (valid ? row * int(problem.k.token_stride) + column : 0), valid);
+                copy_async(to + TILE_BYTES, values + (valid ? row * int(problem.v.token_stride) + column : 0), valid);
+            }
+        }
+        copy_commit();
+    }
+
+    // Waits for the tile in `stage`, and refills the stage before it.
+    DEVICE void advance(int key, int stage) {
+        copy_wait<STAGES - 2>();
+        __syncthreads();
+        fetch(key + (STAGES - 1) * STEP, stage == 0 ? STAGES - 1 : stage - 1);
+    }
+
+    DEVICE void scores(int stage) {
+        const uint32_t keys = shared + 2 * stage * TILE_BYTES + (lane / 16 * 8 + lane % 8) * ROW_BYTES + lane / 8 % 2 * 16;
+        UNROLL for (auto &strip : s) {
+            UNROLL for (float &score : strip) score = 0;
+        }
+        UNROLL for (int n = 0; n < STEP / 16; n++) {
+            UNROLL for (int i = 0; i < QK_STEPS; i++) {
+                uint32_t b[4];
+                load_matrices(b, keys + 16 * n * ROW_BYTES + 32 * i);
+                UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+                    mma_fp16(s[strip] + 8 * n, q[strip] + 4 * i, b[0], b[1]);
+                    mma_fp16(s[strip] + 8 * n + 4, q[strip] + 4 * i, b[2], b[3]);
+                }
+            }
+        }
+    }
+
+    DEVICE void values(int stage) {
+        constexpr uint32_t ONES = 0x3f803f80;
+        const uint32_t values = shared + (2 * stage + 1) * TILE_BYTES + lane % 16 * ROW_BYTES + lane / 16 * 16;
+        UNROLL for (int i = 0; i < STEP / 16; i++) {
+            UNROLL for (int n = 0; n < QK_STEPS; n++) {
+                uint32_t b[4];
+                load_matrices_transposed(b, values + 16 * i * ROW_BYTES + 32 * n);
+                UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+                    mma_bf16(o[strip] + 8 * n, p[strip] + 4 * i, b[0], b[1]);
+                    if (16 * n + 8 < D)
+                        mma_bf16(o[strip] + 8 * n + 4, p[strip] + 4 * i, b[2], b[3]);
+                }
+            }
+            if constexpr (TENSOR_SUM) {
+                UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+                    mma_bf16(o[strip] + D / 2, p[strip] + 4 * i, ONES, ONES);
+                }
+            }
+        }
+    }
+
+    // Clears the state and computes the scores of the first tile.
+    DEVICE void start() {
+        UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage * STEP, stage);
+        UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+            rows[strip] = Rows();
+            UNROLL for (float &value : o[strip]) value = 0;
+        }
+        advance(0, 0);
+        scores(0);
+    }
+
+    DEVICE bool anchor() {
+        bool near_zero = true;
+        UNROLL for (int strip = 0; strip < STRIPS; strip++) near_zero &= rows[strip].anchor(s[strip], problem.scale);
+        return near_zero;
+    }
+
+    template <Path PATH, bool PAPER> DEVICE void softmax(int keys) {
+        UNROLL for (int i = 0; i < STRIPS; i++) {
+            constexpr int SHARE = PATH == Path::ONLINE ? 0 : PACKED;
+            if constexpr (PAPER)
+                flash_t[i].step(s[i], p[i], o[i], problem.scale, keys);
+            else
+                rows[i].template step<PATH, SHARE, !TENSOR_SUM>(s[i], p[i], o[i], problem.scale, keys);
+        }
+    }
+
+    // Goes on from the scores of the first tile. The loop's body holds no barrier between the scores and their softmax,
+    // so that the compiler can interleave tensor and vector work.
+    template <Path PATH, bool PAPER = false> DEVICE void sweep() {
+        softmax<PATH, PAPER>(item.length);
+        values(0);
+        int key = STEP, stage = 1;
+        for (; key + STEP <= item.length; key += STEP, stage = stage == STAGES - 1 ? 0 : stage + 1) {
+            advance(key, stage);
+            scores(stage);
+            softmax<PATH, PAPER>(STEP);
+            values(stage);
+        }
+        if (key < item.length) {
+            advance(key, stage);
+            scores(stage);
+            softmax<PATH, PAPER>(item.length - key);
+            values(stage);
+        }
+    }
+
+    template <bool PAPER> DEVICE bool write() {
+        bool good = true;
+        UNROLL for (int i = 0; i < STRIPS; i++) {
+            float total[2];
+            UNROLL for (int r = 0; r < 2; r++) {
+                total[r] = PAPER ? flash_t[i].total(r) : TENSOR_SUM ? o[i][OUTPUTS - 4 + 2 * r] : quad_sum(rows[i].sum[r]);
+            }
+            good &= write_rows<D>(problem, item, first_row(i), o[i], total);
+        }
+        return good;
+    }
+};
+
+template <class Shape, Softmax SOFTMAX>
+__global__ void __launch_bounds__(32 * Shape::WARPS, Shape::BLOCKS) mma_attention(const __grid_constant__ Problem problem) {
+    extern __shared__ __align__(1024) char memory[];
+    MmaBlock<Shape, SOFTMAX>(problem, shared_address(memory)).run();
+}
+
+template <class Shape, Softmax SOFTMAX> cudaError_t launch_mma(const Problem &problem, cudaStream_t stream) {
+    using Block = MmaBlock<Shape, SOFTMAX>;
+    constexpr auto kernel = mma_attention<Shape, SOFTMAX>;
+    CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, Block::SHARED_BYTES));
+    kernel<<<problem.items, Block::THREADS, Block::SHARED_BYTES, stream>>>(problem);
+    return cudaGetLastError();
+}
+
+} // namespace fatseq::attention

@@ -1,0 +1,144 @@
+// The softmax paths, on the 16 query rows that one warp holds in the accumulator layout of ptx.cuh.
+//
+// Scores are in log2 units. Weights are bf16, which has the range of fp32, so a row needs no running maximum as long
+// as its sum stays in that range. The bounded and anchored paths assume so, and `Rows::in_range` checks it afterwards.
+#pragma once
+
+#include <cfloat>
+
+#include "kernels/cuda/attention/problem.cuh"
+
+namespace fatseq::attention {
+
+enum class Path {
+    BOUNDED,  // subtracts nothing
+    ANCHORED, // subtracts one value for the whole row, taken from its first scores
+    ONLINE,   // subtracts the running maximum; right for any scores
+};
+
+constexpr int ANCHOR_KEYS = 32;
+constexpr float HEADROOM = 60;
+
+// 2^(a - shift) and 2^(b - shift) as two bf16, without the special-function unit. `bias` is (127 - shift) 2^-142.
+//
+// Multiplying into the subnormals leaves the integer 128 (x - shift + 127) in a float's bits, and those are the bits
+// of a bf16 power of two with a linear mantissa. Packing saturates, so underflow gives -0 and overflow gives NaN. A
+// quadratic, run on the mantissas as fp16 subnormals, then bends the line to the curve.
+DEVICE uint32_t packed_exp2(float a, float b, float bias) {
+    uint32_t bits;
+    const int low = __float_as_int(fmaf(a, 0x1p-142f, bias)), high = __float_as_int(fmaf(b, 0x1p-142f, bias));
+    asm("cvt.pack.sat.s16.s32 %0, %1, %2;" : "=r"(bits) : "r"(high), "r"(low));
+    uint32_t mantissas = bits & 0x007f007f;
+    const __half2 line = reinterpret_cast<__half2 &>(mantissas);
+    __half2 curve = __hmul2(__hfma2(line, __float2half2_rn(44544.f), __float2half2_rn(0.6602f)), line);
+    uint32_t merged; // (bits & ~mask) | curve
+    asm("lop3.b32 %0, %1, 0xff80ff80, %2, 0xea;" : "=r"(merged) : "r"(bits), "r"(reinterpret_cast<uint32_t &>(curve)));
+    return merged;
+}
+
+DEVICE float quad_sum(float x) {
+    x += __shfl_xor_sync(ALL_LANES, x, 1);
+    return x + __shfl_xor_sync(ALL_LANES, x, 2);
+}
+
+// The largest of the first KEYS scores of this thread's upper (0) or lower (1) row.
+template <int KEYS, int N> DEVICE float row_max(const float (&s)[N], int row) {
+    float top = fmaxf(s[2 * row], s[2 * row + 1]);
+    UNROLL for (int i = 1; i < KEYS / 8; i++) top = fmaxf(top, fmaxf(s[4 * i + 2 * row], s[4 * i + 2 * row + 1]));
+    top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1));
+    return fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2));
+}
+
+// Sets the scores of all but the first `keys` keys to `nothing`.
+template <int N> DEVICE void mask_keys(float (&s)[N], int keys, float nothing = -INFINITY) {
+    const int limit = keys - threadIdx.x % 4 * 2;
+    UNROLL for (int i = 0; i < N; i++) s[i] = i / 4 * 8 + i % 2 < limit ? s[i] : nothing;
+}
+
+// What a thread knows of its two rows.
+struct Rows {
+    float shift[2] = {-FLT_MAX, -FLT_MAX};
+    float sum[2] = {0, 0}; // this thread's part, where the vector units add the weights
+
+    // Sets the anchored path's shift. Returns whether the rows look fit for the bounded path.
+    template <int N> DEVICE bool anchor(const float (&s)[N], float scale) {
+        bool near_zero = true;
+        UNROLL for (int r = 0; r < 2; r++) {
+            const float top = row_max<ANCHOR_KEYS>(s, r) * scale;
+            near_zero &= fabsf(top) <= HEADROOM;
+            shift[r] = rintf(top) + HEADROOM; // later scores can only raise the maximum, so leave them the room
+        }
+        return near_zero;
+    }
+
+    // Raises the shift to the running maximum, and shrinks what has been summed so far to match.
+    template <int N, int OUTPUTS> DEVICE void track_maximum(const float (&s)[N], float (&o)[OUTPUTS]) {
+        UNROLL for (int r = 0; r < 2; r++) {
+            const float top = fmaxf(shift[r], row_max<2 * N>(s, r)), shrink = fast_exp2(shift[r] - top);
+            shift[r] = top, sum[r] *= shrink;
+            UNROLL for (int i = 0; i < OUTPUTS / 4; i++) o[4 * i + 2 * r] *= shrink, o[4 * i + 2 * r + 1] *= shrink;
+        }
+    }
+
+    // Turns scores into weights. PACKED of every 16 pairs go through packed_exp2.
+    template <Path PATH, int PACKED, bool VECTOR_SUM, int N>
+    DEVICE void exponentiate(const float (&s)[N], uint32_t (&p)[N / 2]) {
+        static_assert(PACKED == 0 || (!VECTOR_SUM && PATH != Path::ONLINE));
+        UNROLL for (int i = 0; i < N / 2; i++) {
+            const float by = PATH == Path::BOUNDED ? 0 : shift[i % 2];
+            if (i * PACKED % 16 < PACKED) {
+                p[i] = packed_exp2(s[2 * i], s[2 * i + 1], (127 - by) * 0x1p-142f);
+            } else {
+                const float a = fast_exp2(s[2 * i] - by), b = fast_exp2(s[2 * i + 1] - by);
+                if (VECTOR_SUM)
+                    sum[i % 2] += a + b;
+                p[i] = pack_bf16(a, b);
+            }
+        }
+    }
+
+    // One step of a path: scales and masks the scores as needed, then turns them into weights.
+    template <Path PATH, int PACKED, bool VECTOR_SUM, int N, int OUTPUTS>
+    DEVICE void step(float (&s)[N], uint32_t (&p)[N / 2], float (&o)[OUTPUTS], float scale, int keys) {
+        if (PATH != Path::BOUNDED && scale != 1) {
+            UNROLL for (int i = 0; i < N; i++) s[i] *= scale;
+        }
+        if (keys < 2 * N)
+            mask_keys(s, keys);
+        if (PATH == Path::ONLINE)
+            track_maximum(s, o);
+        exponentiate<PATH, PACKED, VECTOR_SUM>(s, p);
+    }
+
+    // Whether a row with this sum lost nothing. Under the upper limit, no output that fits fp16 can have overflowed;
+    // over the lower, the weights that were flushed to zero add up to less than 2^-16 of the sum. NaN fails.
+    static DEVICE bool in_range(float total) { return total >= 0x1p-80f && total < 0x1p110f; }
+};
+
+// Divides a warp's 16 rows of D outputs by their sums, and writes those that the sequence has. `first_row` counts from
+// the sequence's start. Returns whether this thread's rows were in range.
+template <int D, int OUTPUTS>
+DEVICE bool write_rows(const Problem &problem, const Item &item, int first_row, const float (&o)[OUTPUTS],
+                       const float (&total)[2]) {
+    const int lane = threadIdx.x % 32;
+    bool good = true;
+    UNROLL for (int r = 0; r < 2; r++) {
+        const int row = first_row + lane / 4 + 8 * r;
+        if (row < item.length) {
+            const float inverse = __fdividef(1, total[r]);
+            auto *to = reinterpret_cast<uint32_t *>(row_of<__half>(problem.out, item.start + row, item.head));
+            UNROLL for (int i = 0; i < D / 8; i++) {
+                to[4 * i + lane % 4] = pack_fp16(o[4 * i + 2 * r] * inverse, o[4 * i + 2 * r + 1] * inverse);
+            }
+            good &= Rows::in_range(total[r]);
+        }
+    }
+    return good;
+}
+
+// Adds `rows` queries from `first_row` on to a tally of scores. One thread calls it.
+DEVICE void tally(unsigned long long *scores, const Item &item, int first_row, int rows) {
+    atomicAdd(scores, static_cast<unsigned long long>(min(rows, item.length - first_row)) * item.length);
+}
+
+} // namespace fatseq::attention

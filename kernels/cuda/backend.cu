@@ -1,0 +1,338 @@
+// The CUDA back end: holds a batch's activations, and hands each step to its kernel.
+#include "kernels/cuda/backend.cuh"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <memory>
+
+#include "kernels/cuda/attention/fatseq_attention.h"
+#include "kernels/cuda/gemm_hopper.cuh"
+#include "kernels/cuda/gemm_library.cuh"
+#include "kernels/cuda/slots.cuh"
+#include "kernels/cuda/weights.cuh"
+
+struct backend_table {
+    const float *rows;
+};
+struct backend_norm : fatseq::DeviceNorm {};
+struct backend_linear : fatseq::DeviceLinear {};
+
+namespace fatseq {
+
+constexpr int BATCH_TOKENS = 131072;
+constexpr double LONG_LAYER = 5e12; // operations; the host waits for each such layer, so that it can stop between them
+
+class CudaBackend : public backend {
+  public:
+    explicit CudaBackend(const backend_config &config) : backend{}, config(config) {}
+    CudaBackend(const CudaBackend &) = delete;
+
+    ~CudaBackend() {
+        check(cudaSetDevice(config.device));
+        fatseq_attention_destroy(attention);
+        if (stream)
+            check(cudaStreamDestroy(stream));
+    }
+
+    // Runs one step, unless the batch has already failed.
+    template <class Step> void attempt(Step step) noexcept {
+        try {
+            if (ok() && check(cudaSetDevice(config.device)))
+                step();
+        } catch (const std::bad_alloc &) {
+            (void)FAIL_NO_MEMORY(&failure);
+        }
+    }
+
+    void open() {
+        cudaDeviceProp gpu;
+        if (!check(cudaGetDeviceProperties(&gpu, config.device)))
+            return;
+        snprintf(name, sizeof name, "%.150s", gpu.name);
+        precision = config.precision;
+        multiprocessors = gpu.multiProcessorCount;
+        const bool generic = config.kernels && !strcmp(config.kernels, "mma");
+        if (config.kernels && !generic && strcmp(config.kernels, "hopper"))
+            return error_format(&failure, STATUS_USAGE, "the GPU kernels are hopper and mma, not %s", config.kernels);
+        if (precision == PRECISION_FP8 && 10 * gpu.major + gpu.minor < 89)
+            return error_format(&failure, STATUS_USAGE, "%s has no fp8 arithmetic; use --precision mixed", name);
+        if (config.width > WIDEST_ROW || config.width % 16 || config.hidden % 16)
+            return error_format(&failure, STATUS_FAILED, "the GPU needs a width up to %d that is a multiple of 16",
+                                WIDEST_ROW);
+        own_gemm = gpu.major == 9 && !generic && precision != PRECISION_FP32 && config.width % 32 == 0;
+        if (const char *mebibytes = getenv("FATSEQ_GPU_MEMORY"))
+            account.limit = strtoull(mebibytes, nullptr, 10) << 20;
+        if (check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)) && precision != PRECISION_FP32)
+            check(fatseq_attention_create(&attention, config.heads, head_size(), config.kernels, config.softmax));
+    }
+
+    // Weights
+
+    backend_table *new_table(const tensor &rows) {
+        backend_table &table = tables.emplace_back();
+        return check(loader.load_floats(rows, &table.rows, stream)) ? &table : nullptr;
+    }
+
+    backend_norm *new_norm(const norm_weights &from) {
+        backend_norm &norm = norms.emplace_back();
+        norm.epsilon = from.epsilon;
+        const bool loaded = check(loader.load_floats(from.weight, &norm.weight, stream)) &&
+                            check(loader.load_floats(from.bias, &norm.bias, stream));
+        return loaded ? &norm : nullptr;
+    }
+
+    backend_linear *new_linear(const linear_weights &from) {
+        backend_linear &linear = linears.emplace_back();
+        const Type type = type_of(from.role == LINEAR_OUT ? SLOT_CONTEXT : SLOT_NORMED);
+        return check(loader.load_linear(from, type, head_size(), &linear, stream)) ? &linear : nullptr;
+    }
+
+    int32_t tokens_that_fit() {
+        size_t free = 0, total = 0;
+        check(cudaMemGetInfo(&free, &total));
+        free = std::min(free, account.limit - account.held) + activations.capacity();
+        const size_t per_token = lay_out(nullptr, BATCH_TOKENS, BATCH_TOKENS / 64) / BATCH_TOKENS;
+        return int32_t(std::clamp<size_t>(free / 2 / per_token, 1024, BATCH_TOKENS));
+    }
+
+    // Steps
+
+    void start(const packed_batch &from) {
+        const int rows = from.offsets[from.sequences];
+        batch = {from.sequences, rows, config.width, from.lead, from.trail};
+        loader.rest();
+        // Batches differ a little in size, so ask for some more than this one needs, as long as there is more.
+        const size_t needed = lay_out(nullptr, rows, from.sequences);
+        if (needed > activations.capacity() && activations.reserve(needed + needed / 16) != cudaSuccess) {
+            (void)cudaGetLastError();
+            if (!check(activations.reserve(needed)))
+                return;
+        }
+        lay_out(activations.bytes(), rows, from.sequences);
+
+        std::vector<int32_t> lengths(from.sequences);
+        layer_operations = 24.0 * config.width * config.width * rows;
+        for (int i = 0; i < from.sequences; i++) {
+            lengths[i] = from.offsets[i + 1] - from.offsets[i];
+            layer_operations += 4.0 * config.width * lengths[i] * lengths[i];
+        }
+        if (copy(batch.offsets, from.offsets, from.sequences + 1) && copy(batch.tokens, from.tokens, rows) &&
+            check(number_rows(batch, stream)) && attention)
+            check(fatseq_attention_plan(attention, lengths.data(), from.sequences, stream));
+    }
+
+    void run_embed(const backend_table &table, float scale) {
+        check(embed_rows(batch, table.rows, scale, residual, stream));
+    }
+
+    void run_norm(const backend_norm &norm) {
+        check(normalize_rows(batch, residual, norm, type_of(SLOT_NORMED), narrow, statistics, stream));
+    }
+
+    void run_linear(const backend_linear &linear) {
+        Product product = linear.product;
+        if (product.role == LINEAR_UP)
+            hidden_scale = linear.hidden_bound;
+        const SlotView input = view(product.role == LINEAR_DOWN ? SLOT_HIDDEN : SLOT_NORMED);
+        product.rows = batch.rows;
+        product.input = input.data;
+        product.output = adds_to_stream(product.role) ? residual : wide;
+        product.positions = batch.positions;
+        product.statistics = statistics;
+        product.input_scale = input.scale;
+        product.output_scale = hidden_scale;
+        if (own_gemm)
+            check(hopper_product(product, multiprocessors, stream));
+        else
+            (void)library.run(product, scratch, stream, &failure); // the status stays in `failure`
+    }
+
+    void run_attention() {
+        if (layer_operations > LONG_LAYER * (attention ? 1 : 0.05) && !check(cudaStreamSynchronize(stream)))
+            return;
+        if (config.interrupt.requested && config.interrupt.requested(config.interrupt.context))
+            return error_format(&failure, STATUS_STOPPED, "stopped");
+        if (!attention) {
+            check(attend_fp32(batch, config.heads, static_cast<float *>(wide), static_cast<float *>(narrow), stream));
+            return;
+        }
+        const int64_t width = config.width;
+        auto *qkv = static_cast<uint16_t *>(wide);
+        const fatseq_attention_tensor q = {qkv, 3 * width, head_size()}, k = {qkv + width, 3 * width, head_size()};
+        const fatseq_attention_tensor v = {qkv + 2 * width, 3 * width, head_size()}, out = {narrow, width, head_size()};
+        check(fatseq_attention_run(attention, &q, &k, &v, &out, FATSEQ_ATTENTION_PRESCALED, stream));
+    }
+
+    void read_out(const backend_norm *norm, const readout &to) {
+        const float *rows = norm ? static_cast<float *>(wide) : residual;
+        if (norm && !check(normalize_rows(batch, residual, *norm, Type::FP32, wide, nullptr, stream)))
+            return;
+        const size_t each = size_t(batch.sequences) * config.width;
+        check(pool_rows(batch, rows, pooled, stream));
+        for (int kind = 0; kind < POOL_COUNT; kind++) {
+            if (to.pooled[kind])
+                copy(to.pooled[kind], pooled + kind * each, each);
+        }
+        if (to.tokens)
+            copy(to.tokens, rows, size_t(batch.rows) * config.width);
+    }
+
+    status end(error *error) {
+        const struct error first = failure;
+        failure = {};
+        if (stream)
+            check(cudaStreamSynchronize(stream));
+        if (ok() || first.status == STATUS_FAILED) // a fault outranks a stop or a lack of memory
+            failure = first;
+        const status result = failure.status;
+        if (!ok())
+            *error = failure;
+        failure = {};
+        return result;
+    }
+
+    void put(slot which, const float *from) { check(write_slot(view(which), from, stream)); }
+    void get(slot which, float *to) { check(read_slot(view(which), to, stream)); }
+
+    void usage(backend_usage *to) {
+        to->peak_memory = account.peak;
+        if (attention)
+            check(fatseq_attention_paths(attention, &to->anchored_share, &to->online_share, stream));
+    }
+
+  private:
+    const backend_config config;
+    error failure = {};
+    cudaStream_t stream = nullptr;
+    int multiprocessors = 0;
+    bool own_gemm = false;
+    fatseq_attention *attention = nullptr; // none in fp32
+    LibraryGemm library;
+
+    MemoryAccount account;
+    WeightLoader loader{account};
+    std::deque<backend_table> tables;
+    std::deque<backend_norm> norms;
+    std::deque<backend_linear> linears;
+
+    // The batch. `narrow` holds NORMED or CONTEXT, and `wide` holds QKV, HIDDEN or the rows being read out.
+    Buffer activations{account};
+    DeviceBatch batch = {};
+    float *residual = nullptr, *pooled = nullptr;
+    void *narrow = nullptr, *wide = nullptr, *scratch = nullptr;
+    RowStatistics *statistics = nullptr;
+    RowScale hidden_scale;
+    double layer_operations = 0;
+
+    int head_size() const { return config.width / config.heads; }
+    bool ok() const { return failure.status == STATUS_OK; }
+
+    bool check(cudaError_t result) {
+        if (result == cudaSuccess)
+            return ok();
+        (void)cudaGetLastError(); // or the next launch would report it again
+        return fail(result == cudaErrorMemoryAllocation, cudaGetErrorString(result));
+    }
+
+    bool check(fatseq_attention_status result) {
+        return result == FATSEQ_ATTENTION_OK ? ok()
+                                             : fail(result == FATSEQ_ATTENTION_NO_MEMORY, fatseq_attention_last_error());
+    }
+
+    bool fail(bool no_memory, const char *cause) {
+        if (ok() && no_memory)
+            error_format(&failure, STATUS_NO_MEMORY, "GPU %d is out of memory", config.device);
+        else if (ok())
+            error_format(&failure, STATUS_FAILED, "GPU %d failed: %s", config.device, cause);
+        return false;
+    }
+
+    template <class T> bool copy(const T *to, const T *from, size_t count) {
+        return check(cudaMemcpyAsync(const_cast<T *>(to), from, count * sizeof(T), cudaMemcpyDefault, stream));
+    }
+
+    Type type_of(slot which) const {
+        if (which == SLOT_STREAM || precision == PRECISION_FP32)
+            return Type::FP32;
+        return precision == PRECISION_FP8 && (which == SLOT_NORMED || which == SLOT_HIDDEN) ? Type::FP8 : Type::FP16;
+    }
+
+    SlotView view(slot which) const {
+        const int width = config.width;
+        const int columns = which == SLOT_QKV ? 3 * width : which == SLOT_HIDDEN ? config.hidden : width;
+        void *data = which == SLOT_STREAM ? residual : which == SLOT_QKV || which == SLOT_HIDDEN ? wide : narrow;
+        const RowScale scale = which == SLOT_HIDDEN ? hidden_scale : RowScale{1 / FP8_LARGEST};
+        return {data, type_of(which), batch.rows, columns, which == SLOT_QKV ? 2 * width : columns, scale, statistics};
+    }
+
+    // Returns the bytes that a batch needs. Given that memory, it also points each buffer at its part.
+    size_t lay_out(char *memory, size_t rows, size_t sequences) {
+        size_t used = 0;
+        auto place = [&](auto *&buffer, size_t bytes) {
+            if (memory)
+                buffer = reinterpret_cast<std::remove_reference_t<decltype(buffer)>>(memory + used);
+            used += aligned(bytes);
+        };
+        const size_t width = config.width, hidden = config.hidden, size = size_of(type_of(SLOT_QKV));
+        place(residual, rows * width * sizeof(float));
+        place(narrow, rows * width * size);
+        place(wide, rows * std::max(3 * width * size, hidden * size_of(type_of(SLOT_HIDDEN))));
+        place(scratch, precision == PRECISION_FP8 && !own_gemm ? rows * std::max(width, hidden) * 2 : 0);
+        place(pooled, POOL_COUNT * sequences * width * sizeof(float));
+        place(statistics, rows * sizeof(RowStatistics));
+        place(batch.offsets, (sequences + 1) * sizeof(int));
+        place(batch.tokens, rows * sizeof(int));
+        place(batch.positions, rows * sizeof(int));
+        place(batch.lengths, rows * sizeof(int));
+        return used;
+    }
+};
+
+// Calls a member of the back end behind `b`, and gives its result, or a zero if the batch has failed.
+template <class Result, class... Parameters, class... Arguments>
+Result call(backend *b, Result (CudaBackend::*member)(Parameters...), Arguments &&...arguments) {
+    auto *self = static_cast<CudaBackend *>(b);
+    if constexpr (std::is_void_v<Result>) {
+        self->attempt([&] { (self->*member)(arguments...); });
+    } else {
+        Result result = {};
+        self->attempt([&] { result = (self->*member)(arguments...); });
+        return result;
+    }
+}
+
+static void fill_interface(backend &to) {
+    using B = CudaBackend;
+    to.load_table = [](backend *b, const tensor *rows) { return call(b, &B::new_table, *rows); };
+    to.load_norm = [](backend *b, const norm_weights *from) { return call(b, &B::new_norm, *from); };
+    to.load_linear = [](backend *b, const linear_weights *from) { return call(b, &B::new_linear, *from); };
+    to.batch_tokens = [](backend *b) { return call(b, &B::tokens_that_fit); };
+    to.begin = [](backend *b, const packed_batch *batch) { call(b, &B::start, *batch); };
+    to.embed = [](backend *b, const backend_table *table, float scale) { call(b, &B::run_embed, *table, scale); };
+    to.normalize = [](backend *b, const backend_norm *norm) { call(b, &B::run_norm, *norm); };
+    to.project = [](backend *b, const backend_linear *linear) { call(b, &B::run_linear, *linear); };
+    to.attend = [](backend *b) { call(b, &B::run_attention); };
+    to.emit = [](backend *b, const backend_norm *norm, const readout *out) { call(b, &B::read_out, norm, *out); };
+    to.finish = [](backend *b, error *error) { return static_cast<B *>(b)->end(error); };
+    to.write = [](backend *b, slot which, const float *from) { call(b, &B::put, which, from); };
+    to.read = [](backend *b, slot which, float *out) { call(b, &B::get, which, out); };
+    to.usage = [](backend *b, backend_usage *out) { call(b, &B::usage, out); };
+    to.close = [](backend *b) { delete static_cast<B *>(b); };
+}
+
+status open_backend(const backend_config *config, backend **opened, error *error) {
+    try {
+        auto self = std::make_unique<CudaBackend>(*config);
+        fill_interface(*self);
+        call(self.get(), &CudaBackend::open);
+        TRY(self->end(error));
+        *opened = self.release();
+        return STATUS_OK;
+    } catch (const std::bad_alloc &) {
+        return FAIL_NO_MEMORY(error);
+    }
+}
+
+} // namespace fatseq

@@ -1,0 +1,31 @@
+// Linear layers through cuBLASLt, for fp32 and for GPUs other than Hopper.
+#pragma once
+
+#include <cublasLt.h>
+#include <map>
+#include <tuple>
+
+#include "kernels/cuda/linear.cuh"
+
+namespace fatseq {
+
+// The library takes a while to load and is not always needed, so it is opened on first use. 0 if it is not there.
+size_t cublaslt_version();
+
+class LibraryGemm {
+  public:
+    LibraryGemm() = default;
+    LibraryGemm(const LibraryGemm &) = delete;
+    ~LibraryGemm();
+
+    // An FP8 product of LINEAR_UP or LINEAR_DOWN needs `scratch`, with 2 bytes for each output of each row.
+    status run(const Product &product, void *scratch, cudaStream_t stream, error *error);
+
+  private:
+    status multiply(const Product &product, void *raw, bool accumulate, cudaStream_t stream, error *error);
+
+    cublasLtHandle_t handle = nullptr;
+    std::map<std::tuple<Type, bool, int, int>, cublasLtMatmulAlgo_t> algorithms;
+};
+
+} // namespace fatseq

@@ -1,0 +1,78 @@
+// One linear layer applied to a batch, and the arithmetic that follows its product. Both GEMM paths share these.
+#pragma once
+
+#include <cuda_fp8.h>
+#include <cuda_runtime.h>
+
+#include "kernels/backend.h"
+#include "kernels/cuda/ptx.cuh"
+
+namespace fatseq {
+
+enum class Type { FP32, FP16, FP8 };
+
+__host__ __device__ constexpr int size_of(Type type) {
+    return type == Type::FP32 ? 4 : type == Type::FP16 ? 2 : 1;
+}
+
+constexpr float FP8_LARGEST = 448;
+
+// The last norm's output, a row at a time.
+struct RowStatistics {
+    float largest, length; // the largest magnitude, and the Euclidean norm
+};
+
+// What a row's FP8 values stand to be multiplied by. The hidden rows cannot wait for their own maximum, so they use a
+// bound on it from the normed row's length.
+struct RowScale {
+    float by_largest = 0, by_length = 0, constant = 0;
+
+    DEVICE float of(RowStatistics row) const {
+        return fmaxf(by_largest * row.largest + by_length * row.length + constant, 1e-30f);
+    }
+};
+
+// output = epilogue(input weight^T * column_scales + biases)
+struct Product {
+    linear_role role;
+    Type type; // of the input and the weight
+    int rows, outputs, inputs;
+    const void *input, *weight;
+    void *output;
+    const float *column_scales, *biases;
+    const float *frequencies; // LINEAR_QKV: one for each column
+    const int *positions;     // LINEAR_QKV: one for each row
+    const RowStatistics *statistics;
+    RowScale input_scale, output_scale; // FP8 only
+};
+
+__host__ __device__ constexpr bool adds_to_stream(linear_role role) {
+    return role == LINEAR_OUT || role == LINEAR_DOWN;
+}
+
+// In a 16-bit QKV, V is bf16.
+__host__ __device__ constexpr Type output_type(linear_role role, Type type) {
+    return adds_to_stream(role) ? Type::FP32 : role == LINEAR_QKV && type == Type::FP8 ? Type::FP16 : type;
+}
+
+// x Phi(x) to within 6e-7, as max(x, 0) - |x| Phi(-|x|), where log2 Phi(-a) is close to a polynomial in a.
+DEVICE float fast_gelu(float x) {
+    const float a = fabsf(x);
+    float tail = fmaf(a, -0.00049161501f, 0.00722390538f);
+    tail = fmaf(a, fmaf(a, fmaf(a, fmaf(a, tail, -0.0522095023f), -0.459531756f), -1.15102275f), -1);
+    return fmaf(-a, fast_exp2(tail), fmaxf(x, 0));
+}
+
+// Turns a pair by `angle`. Whole turns come off in two steps, which keeps the error near 1e-6 for a million radians.
+DEVICE float2 fast_rotate(float2 pair, float angle) {
+    const float turns = __fadd_rn(fmaf(angle, 0.159154943f, 0x1.8p23f), -0x1.8p23f);
+    const float rest = fmaf(turns, 1.74845553e-7f, fmaf(turns, -6.28318548f, angle));
+    const float sine = __sinf(rest), cosine = __cosf(rest);
+    return {fmaf(pair.x, cosine, -(pair.y * sine)), fmaf(pair.y, cosine, pair.x * sine)};
+}
+
+DEVICE uint16_t pack_fp8(float2 pair) {
+    return __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
+}
+
+} // namespace fatseq

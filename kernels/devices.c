@@ -1,0 +1,128 @@
+// Loads the CUDA module, and turns a --device request into a list.
+#include "kernels/devices.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernels/cpu/cpu.h"
+
+static const struct cuda_module *loaded_module;
+static struct error load_failure;
+
+// The module lies beside the program, or in its installation's library folder.
+static enum status find_module(char path[PATH_MAX], struct error *error) {
+    char program[PATH_MAX] = "";
+    char *slash = readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
+    if (!slash)
+        return FAIL(error, STATUS_FAILED, "the program cannot find its own folder");
+    *slash = 0;
+    const char *const places[] = {".", FATSEQ_MODULE_DIRECTORY};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        if (snprintf(path, PATH_MAX, "%s/%s/fatseq-cuda.so", program, places[i]) < PATH_MAX && !access(path, F_OK))
+            return STATUS_OK;
+    }
+    return FAIL(error, STATUS_FAILED, "this build has no CUDA module (fatseq-cuda.so); building one needs nvcc");
+}
+
+static void load_module(void) {
+    char path[PATH_MAX];
+    if (find_module(path, &load_failure) != STATUS_OK)
+        return;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const struct cuda_module *module = library ? dlsym(library, CUDA_MODULE_SYMBOL) : NULL;
+    if (!module)
+        error_format(&load_failure, STATUS_FAILED, "the CUDA module does not load: %s", dlerror());
+    else if (strcmp(module->version, FATSEQ_VERSION) != 0)
+        error_format(&load_failure, STATUS_FAILED, "%s belongs to fatseq %s", path, module->version);
+    else
+        loaded_module = module;
+}
+
+enum status devices_cuda_module(const struct cuda_module **module, struct error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (pthread_once(&once, load_module) != 0 || !loaded_module)
+        return FAIL(error, STATUS_FAILED, "%s", load_failure.text);
+    *module = loaded_module;
+    return STATUS_OK;
+}
+
+// Leaves the list empty for "auto" and "cuda".
+static enum status parse_request(const char *request, struct device_list *list, struct error *error) {
+    *list = (struct device_list){0};
+    if (!strcmp(request, "cpu"))
+        list->devices[list->count++] = DEVICE_CPU;
+    if (list->count || !strcmp(request, "auto") || !strcmp(request, "cuda"))
+        return STATUS_OK;
+    const char *at = strncmp(request, "cuda:", 5) ? "" : request + 5;
+    while (isdigit((unsigned char)*at) && list->count < MOST_DEVICES) {
+        char *end;
+        const long number = strtol(at, &end, 10);
+        if (number > 4096 || (*end && *end != ','))
+            break;
+        list->devices[list->count++] = (int)number;
+        if (!*end)
+            return STATUS_OK;
+        at = end + 1;
+    }
+    return FAIL(error, STATUS_USAGE, "--device is auto, cpu, cuda or cuda:N,..., not \"%s\"", request);
+}
+
+enum status devices_check_request(const char *request, struct error *error) {
+    struct device_list list;
+    return parse_request(request, &list, error);
+}
+
+static enum status check_gpu(const struct cuda_module *module, int gpu, int visible, struct error *error) {
+    struct gpu_description about;
+    if (gpu >= visible)
+        return FAIL(error, STATUS_FAILED, "there is no GPU %d; %d are visible, numbered from 0", gpu, visible);
+    TRY(module->describe(gpu, &about, error));
+    if (about.major < 8)
+        return FAIL(error, STATUS_FAILED, "%s has compute capability %d.%d, and fatseq needs 8.0 (Ampere) or later",
+                    about.name, about.major, about.minor);
+    return STATUS_OK;
+}
+
+// Checks the GPUs in the list. An empty list gets all that are usable.
+static enum status find_gpus(struct device_list *list, struct error *error) {
+    const struct cuda_module *module;
+    int visible = 0;
+    TRY(devices_cuda_module(&module, error));
+    TRY(module->count(&visible, error));
+    for (int i = 0; i < list->count; i++)
+        TRY(check_gpu(module, list->devices[i], visible, error));
+    if (list->count)
+        return STATUS_OK;
+    error_format(error, STATUS_FAILED, "no GPU is visible");
+    for (int gpu = 0; gpu < visible && list->count < MOST_DEVICES; gpu++) {
+        if (check_gpu(module, gpu, visible, error) == STATUS_OK)
+            list->devices[list->count++] = gpu;
+    }
+    return list->count ? STATUS_OK : STATUS_FAILED;
+}
+
+enum status devices_choose(const char *request, struct device_list *list, struct error *error) {
+    TRY(parse_request(request, list, error));
+    struct error cause;
+    if (!strcmp(request, "cpu") || find_gpus(list, &cause) == STATUS_OK)
+        return STATUS_OK;
+    if (strcmp(request, "auto") != 0)
+        return FAIL(error, STATUS_FAILED, "--device %s: %s; --device cpu runs without a GPU", request, cause.text);
+    *list = (struct device_list){.count = 1, .devices = {DEVICE_CPU}};
+    memcpy(list->cpu_reason, cause.text, sizeof list->cpu_reason);
+    return STATUS_OK;
+}
+
+enum status devices_open(const struct backend_config *config, struct backend **opened, struct error *error) {
+    if (config->device == DEVICE_CPU)
+        return cpu_backend_open(config, opened, error);
+    const struct cuda_module *module;
+    TRY(devices_cuda_module(&module, error));
+    return module->open(config, opened, error);
+}

@@ -1,0 +1,80 @@
+// Makes random weights and batches.
+#include "model/synthetic.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+
+struct supply {
+    float *next;
+    uint64_t seed;
+};
+
+static struct tensor draw(struct supply *supply, int rows, int columns, float mean, float deviation) {
+    const struct tensor tensor = {supply->next, DTYPE_F32, rows, columns};
+    random_fill(&supply->seed, supply->next, tensor_count(&tensor), mean, deviation);
+    supply->next += tensor_count(&tensor);
+    return tensor;
+}
+
+static struct linear_weights draw_linear(struct supply *supply, enum linear_role role, int outputs, int inputs) {
+    struct linear_weights linear = {.role = role};
+    for (int part = 0; part < (role == LINEAR_QKV ? 3 : 1); part++) {
+        linear.weight[part] = draw(supply, outputs, inputs, 0, 1 / sqrtf((float)inputs));
+        linear.bias[part] = draw(supply, 1, outputs, 0, 0.1F);
+    }
+    return linear;
+}
+
+enum status synthetic_model(const struct model_description *d, struct model **made, struct error *error) {
+    const int vocabulary = d->family->tokenizer->vocabulary, pairs = d->width / d->heads / 2;
+    struct model *model = calloc(1, sizeof *model);
+    if (model) {
+        model->owned = calloc((size_t)d->width * (4 * d->width + 2 * d->hidden + vocabulary + 7) + d->hidden, sizeof(float));
+        model->layers = calloc(d->layers, sizeof *model->layers);
+    }
+    if (!model || !model->owned || !model->layers) {
+        model_close(model);
+        return FAIL_NO_MEMORY(error);
+    }
+    struct supply supply = {model->owned, 1};
+    struct layer_weights *layer = model->layers;
+    model->source = (struct model_source){.name = "the test model"};
+    model->description = *d;
+    model->embeddings = draw(&supply, vocabulary, d->width, 0, 1);
+    model->final_norm.weight = draw(&supply, 1, d->width, 1, 0.1F);
+    model->final_norm.bias = draw(&supply, 1, d->width, 0, 0.1F);
+    model->final_norm.epsilon = d->norm_epsilon;
+    layer->attention_norm = layer->feed_forward_norm = model->final_norm;
+    layer->qkv = draw_linear(&supply, LINEAR_QKV, d->width, d->width);
+    layer->attention_out = draw_linear(&supply, LINEAR_OUT, d->width, d->width);
+    layer->up = draw_linear(&supply, LINEAR_UP, d->hidden, d->width);
+    layer->down = draw_linear(&supply, LINEAR_DOWN, d->width, d->hidden);
+    for (int i = 0; i < pairs; i++)
+        layer->frequencies[i] = powf(d->rotary_base, (float)-i / (float)pairs);
+    layer->qkv.frequencies = layer->frequencies;
+    for (int i = 1; i < d->layers; i++)
+        model->layers[i] = *layer;
+    *made = model;
+    return STATUS_OK;
+}
+
+struct packed_batch *synthetic_batch(const struct tokenizer *tokenizer, const int32_t *lengths, int32_t kinds,
+                                     int32_t sequences) {
+    size_t rows = 0;
+    for (int i = 0; i < sequences; i++)
+        rows += lengths[i % kinds];
+    struct packed_batch *batch = malloc(sizeof *batch + sizeof(int32_t) * (sequences + 1 + rows));
+    if (!batch)
+        return NULL;
+    int32_t *offsets = (int32_t *)(batch + 1), *tokens = offsets + sequences + 1;
+    uint64_t seed = 2;
+    offsets[0] = 0;
+    for (int i = 0; i < sequences; i++)
+        offsets[i + 1] = offsets[i] + lengths[i % kinds];
+    for (size_t i = 0; i < rows; i++)
+        tokens[i] = tokenizer->first_letter + (int32_t)(random_next(&seed) % 20);
+    *batch = (struct packed_batch){sequences, offsets, tokens, tokenizer->lead, tokenizer->trail};
+    return batch;
+}

@@ -1,0 +1,30 @@
+// The loop at the heart of `embed`: records into the database and into batches, and results into the database.
+#ifndef FATSEQ_PIPELINES_DISPATCH_H
+#define FATSEQ_PIPELINES_DISPATCH_H
+
+#include "pipelines/crew.h"
+#include "pipelines/tally.h"
+
+struct dispatch {
+    // Given by the caller. `chunk` is the first; the caller frees whichever is there at the end.
+    const struct observer *observer;
+    const struct outputs *outputs;
+    struct store *store;
+    struct intake *intake;
+    struct crew *crew;
+    struct chunk *chunk;
+    struct tally tally;
+    int32_t batch_tokens;
+
+    // Results
+    int64_t embedded, embedded_residues, failures;
+    double model_seconds;
+    struct run_totals totals;
+    bool ended; // the run's end is in the database, so `totals` holds
+};
+
+// Runs until the inputs end, a stop is asked for or something fails, and then ends the store's run. Whatever has been
+// computed is committed, unless it is the database that failed.
+enum status dispatch_run(struct dispatch *dispatch, struct error *error);
+
+#endif

@@ -1,0 +1,30 @@
+// Embeds sequence files into a database.
+#ifndef FATSEQ_PIPELINES_EMBED_H
+#define FATSEQ_PIPELINES_EMBED_H
+
+#include "pipelines/crew.h"
+
+struct embed_options {
+    struct input_options inputs;
+    struct output_request request;
+    const char *database, *device, *command;
+    int threads;          // 0 for all cores
+    int32_t batch_tokens; // 0 to choose by device
+    bool replace;
+};
+
+// read = embedded + reused + skipped + failed + pending
+struct embed_summary {
+    bool valid; // false if the run ended before it began, or the database failed
+    int64_t read, embedded, reused, skipped, failed, pending, residues;
+    double model_seconds;
+    char model[PATH_MAX];
+    struct crew_description crew;
+    struct backend_usage usage;
+};
+
+// Failed and skipped records are no error here; the summary counts them.
+enum status embed(const struct embed_options *options, const struct observer *observer, struct embed_summary *summary,
+                  struct error *error);
+
+#endif

@@ -1,0 +1,32 @@
+// The rates here are rounded from docs/performance.md.
+#include "pipelines/estimate.h"
+
+#include <math.h>
+#include <sys/statvfs.h>
+
+#define CORE_RATE 7e10 // operations a second
+#define SMALL_MODEL_GPU_RATE 2.5e14
+#define LARGE_MODEL_GPU_RATE 5e14
+#define RECORD_BYTES 300 // a record's row, its timings and their indexes
+
+struct estimate estimate_run(const struct tally *tally, double share, const struct outputs *outputs, int threads) {
+    const struct model_description *model = tally->model;
+    const double weights = description_parameters(model), per_token = 2.0 * model->width + fmax(model->hidden, 3.0 * model->width);
+    const double rows = (double)(tally->read - tally->skipped) * outputs->pooling_count +
+                        (outputs->per_residue ? (double)tally->residues : 0);
+    const double longest = (double)tally->longest, gpu_batch = fmax(longest, fmin((double)tally->residues / share, 131072));
+    return (struct estimate){
+        .cpu_seconds = tally->work / share / (CORE_RATE * threads),
+        .gpu_seconds = 1 + tally->work / share / (model->width < 640 ? SMALL_MODEL_GPU_RATE : LARGE_MODEL_GPU_RATE),
+        .cpu_memory = 4 * (weights + per_token * fmax(longest, 2048.0 * threads)) + 5e7,
+        .gpu_memory = 2 * (weights + (per_token + model->width) * gpu_batch) + 6e8,
+        .disk = (4.1 * rows * outputs->layer_count * model->width + RECORD_BYTES * (double)tally->read) / share + 1e6,
+    };
+}
+
+double free_disk(const char *path) {
+    char folder[PATH_MAX];
+    struct statvfs about;
+    path_folder(path, folder);
+    return statvfs(folder, &about) == 0 ? (double)about.f_bavail * (double)about.f_frsize : -1;
+}

@@ -1,0 +1,97 @@
+// Usage: test_kernels cpu|cuda PRECISION KERNELS [SOFTMAX]. With a softmax, only attention is tested.
+#include "tests/unit/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipelines/outputs.h"
+
+enum { SKIPPED = 77 };
+
+const int HEAD_SIZES[HEAD_SIZE_COUNT] = {16, 24, 32, 48, 64, 128};
+struct backend_config target;
+
+static void assert_ok(enum status status, const struct error *error) {
+    if (status != STATUS_OK) {
+        fail_msg("%s", error->text);
+        abort(); // not reached; tells static analysis so
+    }
+}
+
+struct rig rig_open(int heads, int head_size, const int32_t *lengths, int kinds, int sequences) {
+    struct rig rig = {.width = heads * head_size, .head_size = head_size};
+    const struct model_description shape = {&ESM2, 1, rig.width, heads, 4 * rig.width, 1e-5F, 0.88F, 10000};
+    struct backend_config config = target;
+    struct error error;
+    config.width = shape.width;
+    config.heads = heads;
+    config.hidden = shape.hidden;
+    assert_ok(synthetic_model(&shape, &rig.model, &error), &error);
+    assert_ok(devices_open(&config, &rig.backend, &error), &error);
+    rig.batch = synthetic_batch(ESM2.tokenizer, lengths, kinds, sequences);
+    assert_ok(rig.batch ? STATUS_OK : FAIL_NO_MEMORY(&error), &error);
+    rig.rows = rig.batch->offsets[sequences];
+    rig.backend->begin(rig.backend, rig.batch);
+    return rig;
+}
+
+void rig_finish(const struct rig *rig) {
+    struct error error;
+    assert_ok(rig->backend->finish(rig->backend, &error), &error);
+}
+
+void rig_close(struct rig *rig) {
+    rig_finish(rig);
+    rig->backend->close(rig->backend);
+    model_close(rig->model);
+    free(rig->batch);
+}
+
+float *rig_rows(const struct rig *rig, int columns) {
+    struct error error;
+    const size_t bytes = sizeof(float) * rig->rows * columns;
+    float *rows = malloc(bytes);
+    assert_ok(rows ? STATUS_OK : FAIL_NO_MEMORY(&error), &error);
+    return memset(rows, 0xff, bytes);
+}
+
+float *rig_read(const struct rig *rig, enum slot slot) {
+    float *rows = rig_rows(rig, rig->width * (slot == SLOT_QKV ? 3 : slot == SLOT_HIDDEN ? 4 : 1));
+    rig->backend->read(rig->backend, slot, rows);
+    rig_finish(rig);
+    return rows;
+}
+
+void assert_within(const char *what, const struct rig *rig, const struct distance *distance, double limit) {
+    if (!(distance_of(distance) <= limit))
+        fail_msg("%s, width %d, head size %d: relative error %.2e is over %.0e", what, rig->width, rig->head_size,
+                 distance_of(distance), limit);
+}
+
+int main(int count, char **words) {
+    struct device_list list;
+    struct backend *probe;
+    struct error error;
+    if (count < 4 || precision_parse(words[2], &target.precision, &error) != STATUS_OK)
+        return 2;
+    target.kernels = words[3];
+    target.softmax = count > 4 ? words[4] : NULL;
+
+    struct backend_config small = target;
+    small.heads = 2;
+    small.width = small.hidden = 32;
+    enum status status = devices_choose(words[1], &list, &error);
+    const bool has_device = status == STATUS_OK;
+    target.device = small.device = list.devices[0];
+    if (has_device)
+        status = devices_open(&small, &probe, &error);
+    if (status != STATUS_OK) {
+        const bool lacking = !has_device || status == STATUS_USAGE || strstr(error.text, "compute capability");
+        printf("%s: %s\n", lacking ? "skipped" : "failed", error.text);
+        return lacking ? SKIPPED : 1;
+    }
+    probe->close(probe);
+    const int failures = target.softmax ? 0 : run_step_tests();
+    return failures + (target.precision == PRECISION_FP8 ? 0 : run_attention_tests()) != 0;
+}

@@ -1,0 +1,24 @@
+// Each step of a back end, written plainly in float64, for one row.
+#ifndef FATSEQ_TESTS_UNIT_REFERENCE_H
+#define FATSEQ_TESTS_UNIT_REFERENCE_H
+
+#include "kernels/backend.h"
+
+// All tensors are fp32.
+void reference_norm(const struct norm_weights *norm, const float *row, double *out);
+
+// What the layer gives for a row at `position`, before any adding to the stream.
+void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out);
+
+// `qkv` starts at the sequence's first token.
+void reference_attention(const float *qkv, int width, int head_size, int length, int query, double *out);
+
+// A relative L2 error, gathered row by row. Starts zeroed.
+struct distance {
+    double differences, expected;
+};
+
+void distance_add(struct distance *distance, const float *got, const double *expected, int count);
+double distance_of(const struct distance *distance);
+
+#endif

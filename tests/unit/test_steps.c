@@ -1,0 +1,184 @@
+// Every step but attention against float64, and a whole layer against itself in another batch.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "tests/unit/harness.h"
+
+enum { WIDEST = 4 * 1280 };
+
+static double limit_for(enum slot slot) {
+    if (target.precision == PRECISION_FP32)
+        return 3e-6;
+    return target.precision == PRECISION_FP8 && slot != SLOT_CONTEXT ? 5e-2 : slot == SLOT_QKV ? 2e-3 : 1e-3;
+}
+
+// A GPU's batch is large enough for each block to take several tiles. Some rows stand for all.
+static struct rig open_with_stream(int heads, int head_size) {
+    static const int32_t lengths[] = {3, 129, 500, 7, 2050};
+    const bool large = target.device != DEVICE_CPU;
+    struct rig rig = rig_open(heads, head_size, lengths, 5, large ? (heads < 20 ? 80 : 30) : 4);
+    float *stream = rig_rows(&rig, rig.width);
+    uint64_t seed = 5;
+    random_fill(&seed, stream, (size_t)rig.rows * rig.width, 1, 3);
+    rig.backend->write(rig.backend, SLOT_STREAM, stream);
+    free(stream);
+    return rig;
+}
+
+static int sample_step(const struct rig *rig) {
+    return rig->rows / 100 | 1;
+}
+
+static void check_norm(const struct rig *rig) {
+    struct backend *b = rig->backend;
+    const struct norm_weights *weights = &rig->model->layers->attention_norm;
+    float *in = rig_read(rig, SLOT_STREAM);
+    b->normalize(b, b->load_norm(b, weights));
+    float *out = rig_read(rig, SLOT_NORMED);
+    struct distance distance = {0};
+    for (int row = rig->rows - 1; row >= 0; row -= sample_step(rig)) {
+        double expected[WIDEST];
+        reference_norm(weights, in + (size_t)row * rig->width, expected);
+        distance_add(&distance, out + (size_t)row * rig->width, expected, rig->width);
+    }
+    assert_within("norm", rig, &distance, limit_for(SLOT_NORMED));
+    free(in);
+    free(out);
+}
+
+static void check_linear(const struct rig *rig, const char *name, const struct linear_weights *weights, enum slot from,
+                         enum slot to) {
+    struct backend *b = rig->backend;
+    const size_t inputs = weights->weight[0].columns, outputs = weights->weight[0].rows * (to == SLOT_QKV ? 3 : 1);
+    float *in = rig_read(rig, from), *before = rig_read(rig, SLOT_STREAM);
+    b->project(b, b->load_linear(b, weights));
+    float *out = rig_read(rig, to);
+    struct distance distance = {0};
+    for (int row = rig->rows - 1, sequence = rig->batch->sequences - 1; row >= 0; row -= sample_step(rig)) {
+        double expected[WIDEST];
+        while (rig->batch->offsets[sequence] > row)
+            sequence--;
+        reference_linear(weights, rig->head_size, in + row * inputs, row - rig->batch->offsets[sequence], expected);
+        for (size_t i = 0; to == SLOT_STREAM && i < outputs; i++)
+            out[row * outputs + i] -= before[row * outputs + i];
+        distance_add(&distance, out + row * outputs, expected, (int)outputs);
+    }
+    assert_within(name, rig, &distance, limit_for(to == SLOT_STREAM ? from : to));
+    free(in);
+    free(before);
+    free(out);
+}
+
+static void check_layer(int heads, int head_size) {
+    struct rig rig = open_with_stream(heads, head_size);
+    const struct layer_weights *layer = rig.model->layers;
+    check_norm(&rig);
+    check_linear(&rig, "qkv", &layer->qkv, SLOT_NORMED, SLOT_QKV);
+    rig.backend->attend(rig.backend);
+    check_linear(&rig, "out", &layer->attention_out, SLOT_CONTEXT, SLOT_STREAM);
+    check_norm(&rig);
+    check_linear(&rig, "up", &layer->up, SLOT_NORMED, SLOT_HIDDEN);
+    check_linear(&rig, "down", &layer->down, SLOT_HIDDEN, SLOT_STREAM);
+    rig_close(&rig);
+}
+
+static void test_norm_and_linear_layers(void **state) {
+    (void)state;
+    for (int i = 0; i < HEAD_SIZE_COUNT; i++)
+        check_layer(i % 2 ? 2 : 4, HEAD_SIZES[i]);
+    check_layer(20, 24);
+    check_layer(target.device == DEVICE_CPU ? 11 : 20, 64);
+}
+
+static void test_embedding(void **state) {
+    (void)state;
+    struct rig rig = open_with_stream(6, 16);
+    const float *table = rig.model->embeddings.data;
+    rig.backend->embed(rig.backend, rig.backend->load_table(rig.backend, &rig.model->embeddings), 0.88F);
+    float *out = rig_read(&rig, SLOT_STREAM);
+    for (int i = 0; i < rig.rows * rig.width; i++)
+        assert_true(out[i] == table[rig.batch->tokens[i / rig.width] * rig.width + i % rig.width] * 0.88F);
+    free(out);
+    rig_close(&rig);
+}
+
+static void test_readout(void **state) {
+    (void)state;
+    struct rig rig = open_with_stream(6, 16);
+    const size_t width = rig.width;
+    float *stream = rig_read(&rig, SLOT_STREAM);
+    const struct readout out = {{rig_rows(&rig, rig.width), rig_rows(&rig, rig.width), rig_rows(&rig, rig.width)},
+                                rig_rows(&rig, rig.width)};
+    rig.backend->emit(rig.backend, rig.backend->load_norm(rig.backend, &rig.model->final_norm), &out);
+    rig_finish(&rig);
+
+    struct distance distances[POOL_COUNT + 1] = {{0}};
+    for (int sequence = 0; sequence < rig.batch->sequences; sequence++) {
+        const int start = rig.batch->offsets[sequence], stop = rig.batch->offsets[sequence + 1];
+        double row[96], pooled[POOL_COUNT][96] = {{0}};
+        for (int token = start; token < stop; token++) {
+            reference_norm(&rig.model->final_norm, stream + token * width, row);
+            distance_add(&distances[POOL_COUNT], out.tokens + token * width, row, rig.width);
+            if (token == start)
+                memcpy(pooled[POOL_CLS], row, sizeof row);
+            for (size_t i = 0; token > start && token < stop - 1 && i < width; i++) {
+                pooled[POOL_MEAN][i] += row[i] / (stop - start - 2);
+                pooled[POOL_MAX][i] = token == start + 1 ? row[i] : fmax(pooled[POOL_MAX][i], row[i]);
+            }
+        }
+        for (int kind = 0; kind < POOL_COUNT; kind++)
+            distance_add(&distances[kind], out.pooled[kind] + sequence * width, pooled[kind], rig.width);
+    }
+    for (int kind = 0; kind <= POOL_COUNT; kind++) {
+        assert_within("readout", &rig, &distances[kind], 3e-6);
+        free(kind < POOL_COUNT ? out.pooled[kind] : out.tokens);
+    }
+    free(stream);
+    rig_close(&rig);
+}
+
+static float *run_layer(const struct rig *rig, const struct packed_batch *batch) {
+    struct backend *b = rig->backend;
+    const struct layer_weights *layer = rig->model->layers;
+    const struct readout out = {.tokens = rig_rows(rig, rig->width)};
+    b->begin(b, batch);
+    b->embed(b, b->load_table(b, &rig->model->embeddings), 1);
+    b->normalize(b, b->load_norm(b, &layer->attention_norm));
+    b->project(b, b->load_linear(b, &layer->qkv));
+    b->attend(b);
+    b->project(b, b->load_linear(b, &layer->attention_out));
+    b->normalize(b, b->load_norm(b, &layer->feed_forward_norm));
+    b->project(b, b->load_linear(b, &layer->up));
+    b->project(b, b->load_linear(b, &layer->down));
+    b->emit(b, NULL, &out);
+    rig_finish(rig);
+    return out.tokens;
+}
+
+static void test_a_sequence_is_the_same_alone(void **state) {
+    (void)state;
+    for (int size = 16; size <= (target.device == DEVICE_CPU ? 16 : 64); size *= 2) {
+        struct rig rig = open_with_stream(20, size);
+        float *together = run_layer(&rig, rig.batch);
+        for (int i = 0; i < 5 && i < rig.batch->sequences; i++) {
+            const int32_t start = rig.batch->offsets[i], offsets[] = {0, rig.batch->offsets[i + 1] - start};
+            float *alone = run_layer(&rig, &(struct packed_batch){1, offsets, rig.batch->tokens + start, 1, 1});
+            assert_true(!memcmp(alone, together + (size_t)start * rig.width, sizeof(float) * offsets[1] * rig.width));
+            free(alone);
+        }
+        free(together);
+        rig_close(&rig);
+    }
+}
+
+int run_step_tests(void) {
+    const struct CMUnitTest steps[] = {
+        cmocka_unit_test(test_embedding),
+        cmocka_unit_test(test_norm_and_linear_layers),
+        cmocka_unit_test(test_readout),
+        cmocka_unit_test(test_a_sequence_is_the_same_alone),
+    };
+    return cmocka_run_group_tests(steps, NULL, NULL);
+}
