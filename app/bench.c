@@ -69,9 +69,10 @@ static enum status bench_model(const struct arguments *arguments, struct backend
         if (!rows)
             printf("%-10s%10.3f ms %7.4g TFLOP/s\n", t.steps[i].name, 1e3 * t.steps[i].seconds, t.steps[i].teraflops);
         else if (json_array_append_new(rows, json_pack("{ss ss ss si si sf sf sI}", "device", t.device, "precision",
-                                                       PRECISION_NAMES[t.precision], "step", t.steps[i].name, "length", length,
-                                                       "sequences", t.sequences, "seconds", t.steps[i].seconds, "teraflops",
-                                                       t.steps[i].teraflops, "peak_gpu_memory", (json_int_t)t.usage.peak_memory)))
+                                                       PRECISION_NAMES[t.precision], "step", t.steps[i].name, "length",
+                                                       length, "sequences", t.sequences, "seconds", t.steps[i].seconds,
+                                                       "teraflops", t.steps[i].teraflops, "peak_gpu_memory",
+                                                       (json_int_t)t.usage.peak_memory)))
             return FAIL_NO_MEMORY(error);
     }
     return STATUS_OK;

@@ -25,13 +25,14 @@ static json_t *report_json(const struct check_report *report) {
 static void print_report(struct check_report *report) {
     const struct tally *t = &report->tally;
     const struct estimate *e = &report->estimate;
-    printf("records   %s read = %s to embed + %s skipped\n", as_count(t->read).text, as_count(t->read - t->skipped).text,
-           as_count(t->skipped).text);
+    printf("records   %s read = %s to embed + %s skipped\n", as_count(t->read).text,
+           as_count(t->read - t->skipped).text, as_count(t->skipped).text);
     printf("residues  %s; the longest sequence has %s\n", as_count(t->residues).text, as_count(t->longest).text);
     printf("model     %s\n", make_printable(report->source.name));
     printf("time      roughly %s on %s, or %s on an H100\n", as_duration(e->cpu_seconds).text,
            as_things(report->threads, "core").text, as_duration(e->gpu_seconds).text);
-    printf("memory    about %s on the CPU, or %s on a GPU\n", as_bytes(e->cpu_memory).text, as_bytes(e->gpu_memory).text);
+    printf("memory    about %s on the CPU, or %s on a GPU\n", as_bytes(e->cpu_memory).text,
+           as_bytes(e->gpu_memory).text);
     printf("disk      about %s\n", as_bytes(e->disk).text);
 }
 
@@ -41,7 +42,8 @@ enum status command_check(const struct arguments *arguments, struct error *error
     struct check_report report;
     TRY(flags_inputs(arguments, &inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
-    TRY(check_inputs(&inputs, flags_request(arguments), (int)arguments->numbers[FLAG_THREADS], observer, &report, error));
+    TRY(check_inputs(&inputs, flags_request(arguments), (int)arguments->numbers[FLAG_THREADS], observer, &report,
+                     error));
     if (arguments->values[FLAG_JSON])
         TRY(print_json(report_json(&report), error));
     else

@@ -32,7 +32,8 @@ static bool test_device(int device, enum precision precision) {
     static const int head_sizes[] = {16, 24, 32, 64};
     const double limit = precision == PRECISION_FP32 ? 1e-4 : 1e-2;
     const struct backend_config config = {.device = device, .precision = precision};
-    printf("test      %s in %s: ", device == DEVICE_CPU ? "cpu" : phrase_format("cuda:%d", device).text, PRECISION_NAMES[precision]);
+    printf("test      %s in %s: ", device == DEVICE_CPU ? "cpu" : phrase_format("cuda:%d", device).text,
+           PRECISION_NAMES[precision]);
     double worst = 0;
     for (size_t i = 0; i < sizeof head_sizes / sizeof *head_sizes && worst <= limit; i++) {
         struct error error;

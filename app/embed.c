@@ -21,7 +21,8 @@ static int without_suffix(const char *name, int length, const char *const *suffi
 // data/proteins.fasta.gz goes to proteins.sqlite.
 static enum status name_database(const struct arguments *arguments, char path[PATH_MAX], struct error *error) {
     static const char *const packings[] = {".gz", ".bgz", ".bgzf", NULL};
-    static const char *const formats[] = {".fasta", ".fa", ".faa", ".fas", ".fna", ".fsa", ".pep", ".aa", ".fastq", ".fq", ".txt", NULL};
+    static const char *const formats[] = {".fasta", ".fa", ".faa",   ".fas", ".fna", ".fsa",
+                                          ".pep",   ".aa", ".fastq", ".fq",  ".txt", NULL};
     const char *given = arguments->values[FLAG_OUTPUT], *input = arguments->operands[0];
     struct stat about;
     if (given && !strcmp(given, "-"))
@@ -39,9 +40,10 @@ static enum status name_database(const struct arguments *arguments, char path[PA
 static void say_summary(const struct embed_summary *s, const char *database, double seconds) {
     say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, "residue").text,
         as_duration(seconds).text, s->model, s->crew.devices, as_bytes((double)system_peak_memory()).text,
-        s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text : "");
-    say("%s read = %s embedded + %s reused + %s skipped + %s failed%s", as_count(s->read).text, as_count(s->embedded).text,
-        as_count(s->reused).text, as_count(s->skipped).text, as_count(s->failed).text,
+        s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text
+                             : "");
+    say("%s read = %s embedded + %s reused + %s skipped + %s failed%s", as_count(s->read).text,
+        as_count(s->embedded).text, as_count(s->reused).text, as_count(s->skipped).text, as_count(s->failed).text,
         s->pending ? phrase_format(" + %s pending", as_count(s->pending).text).text : "");
 }
 
@@ -85,7 +87,8 @@ enum status command_embed(const struct arguments *arguments, struct error *error
     if (status == STATUS_FAILED)
         error_format(error, status, "%s; finished work is kept, and the same command goes on from there", error->text);
     if (status == STATUS_OK && summary.failed)
-        status = FAIL(error, STATUS_FAILED, "%s failed; the view records has each one's cause", as_things(summary.failed, "record").text);
+        status = FAIL(error, STATUS_FAILED, "%s failed; the view records has each one's cause",
+                      as_things(summary.failed, "record").text);
     if (status == STATUS_OK)
         status = flags_judge_skipped(arguments, summary.skipped, error);
 

@@ -22,7 +22,8 @@ static const struct {
     [FLAG_MAX_LENGTH] = {"max-length", "N", "skip sequences with more residues", 1 << 24, DEFAULT_MAX_LENGTH},
     [FLAG_HEAD_SIZE] = {"head-size", "N", "attention: 16, 24, 32, 48, 64 or 128 [each in turn]", 128, 0},
     [FLAG_HEADS] = {"heads", "N", "attention: how many heads", 256, 20},
-    [FLAG_LENGTH] = {"length", "N", "tokens in a sequence [attention: 16384 on a GPU, else 2048; model: 512]", 1 << 22, 0},
+    [FLAG_LENGTH] = {"length", "N", "tokens in a sequence [attention: 16384 on a GPU, else 2048; model: 512]", 1 << 22,
+                     0},
     [FLAG_KERNELS] = {"kernels", "K", "hopper or mma; avx512, avx2 or portable [the best for the device]", 0, 0},
     [FLAG_SOFTMAX] = {"softmax", "S", "auto, anchored, online, classic, flash-t, auto-unpacked, ... [auto]", 0, 0},
     [FLAG_BATCH_TOKENS] = {"batch-tokens", "N", "tokens in a batch [chosen from free memory]", 1 << 24, 0},
@@ -45,15 +46,19 @@ static enum status find_flag(const char *command, unsigned accepted, const char 
     for (*flag = 0; *flag < FLAG_COUNT; ++*flag) {
         if (!(accepted >> *flag & 1))
             continue;
-        if (is_long ? !strcmp(name.text, FLAGS[*flag].name) : word[1] == LETTERS[*flag] && strcmp(name.text, "output") != 0) {
+        if (is_long ? !strcmp(name.text, FLAGS[*flag].name)
+                    : word[1] == LETTERS[*flag] && strcmp(name.text, "output") != 0) {
             *value = is_long ? (word[length] ? word + length + 1 : NULL) : (word[2] ? word + 2 : NULL);
             return STATUS_OK;
         }
-        if (!similar && (is_misspelling(name.text, FLAGS[*flag].name) || strstr(FLAGS[*flag].name, name.text) == FLAGS[*flag].name))
+        if (!similar &&
+            (is_misspelling(name.text, FLAGS[*flag].name) || strstr(FLAGS[*flag].name, name.text) == FLAGS[*flag].name))
             similar = FLAGS[*flag].name;
     }
-    return similar ? FAIL(error, STATUS_USAGE, "%s has no option %.*s; did you mean --%s?", command, length, word, similar)
-                   : FAIL(error, STATUS_USAGE, "%s has no option %.*s; see fatseq %s --help", command, length, word, command);
+    return similar
+               ? FAIL(error, STATUS_USAGE, "%s has no option %.*s; did you mean --%s?", command, length, word, similar)
+               : FAIL(error, STATUS_USAGE, "%s has no option %.*s; see fatseq %s --help", command, length, word,
+                      command);
 }
 
 static enum status set_flag(int flag, const char *value, struct arguments *arguments, struct error *error) {
@@ -95,8 +100,10 @@ void flags_print_help(unsigned accepted) {
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         if (!(accepted >> flag & 1))
             continue;
-        const struct phrase form = phrase_format("--%s %s", FLAGS[flag].name, FLAGS[flag].value ? FLAGS[flag].value : "");
-        printf("  %-4s%-19s%s", LETTERS[flag] ? phrase_format("-%c,", LETTERS[flag]).text : "", form.text, FLAGS[flag].help);
+        const struct phrase form =
+            phrase_format("--%s %s", FLAGS[flag].name, FLAGS[flag].value ? FLAGS[flag].value : "");
+        printf("  %-4s%-19s%s", LETTERS[flag] ? phrase_format("-%c,", LETTERS[flag]).text : "", form.text,
+               FLAGS[flag].help);
         if (flag == FLAG_MODEL)
             printf(" [%s]", usual_model());
         else if (FLAGS[flag].usual)

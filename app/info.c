@@ -24,7 +24,8 @@ static json_t *contents_json(const struct contents *contents) {
     const struct store_counts *c = &contents->counts;
     json_t *settings = json_object();
     for (int i = 0; i < contents->settings.count; i++) {
-        if (json_object_set_new(settings, contents->settings.entries[i].key, json_text(contents->settings.entries[i].value))) {
+        if (json_object_set_new(settings, contents->settings.entries[i].key,
+                                json_text(contents->settings.entries[i].value))) {
             json_decref(settings);
             return NULL;
         }
@@ -59,17 +60,22 @@ static enum status print_contents(const struct contents *contents, struct error 
            as_count(c->done).text, as_count(c->skipped).text, as_count(c->failed).text, as_count(c->pending).text);
     printf("%-16s%s; the longest record has %s; %s past the trained length\n", "residues", as_count(c->residues).text,
            as_count(c->longest).text, as_things(c->beyond_trained_length, "record").text);
-    printf("%-16s%s for %s\n", "model time", as_duration(c->seconds).text, as_things(c->sequences, "distinct sequence").text);
+    printf("%-16s%s for %s\n", "model time", as_duration(c->seconds).text,
+           as_things(c->sequences, "distinct sequence").text);
 
     struct text line = {0};
-    for (size_t i = 0, sources = json_array_size(contents->sources); i < sources + json_array_size(contents->runs); i++) {
-        const json_t *row = i < sources ? json_array_get(contents->sources, i) : json_array_get(contents->runs, i - sources);
+    for (size_t i = 0, sources = json_array_size(contents->sources); i < sources + json_array_size(contents->runs);
+         i++) {
+        const json_t *row =
+            i < sources ? json_array_get(contents->sources, i) : json_array_get(contents->runs, i - sources);
         line.length = 0;
         if (i < sources)
-            text_printf(&line, "%s%s", field(row, "path", ""), field(row, "content_hash", NULL) ? "" : " (not read whole)");
+            text_printf(&line, "%s%s", field(row, "path", ""),
+                        field(row, "content_hash", NULL) ? "" : " (not read whole)");
         else
-            text_printf(&line, "%s, %s, %s, %s: %s", field(row, "started", ""), field(row, "host", ""), field(row, "device", ""),
-                        field(row, "precision", ""), field(row, "outcome", "running or killed"));
+            text_printf(&line, "%s, %s, %s, %s: %s", field(row, "started", ""), field(row, "host", ""),
+                        field(row, "device", ""), field(row, "precision", ""),
+                        field(row, "outcome", "running or killed"));
         if (!line.failed)
             print_line(i < sources ? "source" : "run", line.data);
     }
@@ -87,7 +93,8 @@ enum status command_info(const struct arguments *arguments, struct error *error)
     if (!contents)
         return status;
     if (status == STATUS_OK)
-        status = arguments->values[FLAG_JSON] ? print_json(contents_json(contents), error) : print_contents(contents, error);
+        status =
+            arguments->values[FLAG_JSON] ? print_json(contents_json(contents), error) : print_contents(contents, error);
     json_decref(contents->sources);
     json_decref(contents->runs);
     free(contents);

@@ -7,7 +7,9 @@
 #include "app/console.h"
 #include "base/text.h"
 
-#define READING (WITH(MODEL) | WITH(LAYERS) | WITH(POOL) | WITH(PER_RESIDUE) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT) | WITH(QUIET))
+#define READING                                                                                                        \
+    (WITH(MODEL) | WITH(LAYERS) | WITH(POOL) | WITH(PER_RESIDUE) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT) |  \
+     WITH(QUIET))
 #define COMPUTING (WITH(DEVICE) | WITH(PRECISION) | WITH(BATCH_TOKENS) | WITH(THREADS))
 
 static const struct command {
@@ -19,8 +21,8 @@ static const struct command {
     {"embed", "INPUT...", "embed sequences into a SQLite database",
      "INPUT is FASTA or FASTQ, plain, gzip or bgzip; - is standard input. Running a command again adds only what is\n"
      "missing. An existing database's model, layers and pooling take the place of the defaults.\n",
-     "embed proteins.fasta --model esm2-8m", 1, INT_MAX, READING | COMPUTING | WITH(OUTPUT) | WITH(REPLACE) | WITH(JSON),
-     command_embed},
+     "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
+     READING | COMPUTING | WITH(OUTPUT) | WITH(REPLACE) | WITH(JSON), command_embed},
     {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
      "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,
      READING | WITH(THREADS) | WITH(JSON), command_check},
@@ -31,8 +33,10 @@ static const struct command {
     {"doctor", "", "show devices and libraries, and test each device's arithmetic", "", "doctor", 0, 0, WITH(DEVICE),
      command_doctor},
     {"bench", "attention|model", "time the attention kernel, or a model's shape",
-     "Both run on seeded random numbers, and download no weights.\n", "bench attention --head-size 64 --length 8192", 1, 1,
-     COMPUTING | WITH(MODEL) | WITH(HEAD_SIZE) | WITH(HEADS) | WITH(LENGTH) | WITH(KERNELS) | WITH(SOFTMAX) | WITH(JSON),
+     "Both run on seeded random numbers, and download no weights.\n", "bench attention --head-size 64 --length 8192", 1,
+     1,
+     COMPUTING | WITH(MODEL) | WITH(HEAD_SIZE) | WITH(HEADS) | WITH(LENGTH) | WITH(KERNELS) | WITH(SOFTMAX) |
+         WITH(JSON),
      command_bench},
 };
 enum { COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS };
@@ -76,7 +80,8 @@ static void quote_for_shell(char **words, int count, struct text *line) {
 
 static enum status run(char **words, int count, const char *command_line, struct error *error) {
     if (count < 2)
-        return FAIL(error, STATUS_USAGE, "a command is needed, as in: fatseq %s; see fatseq --help", COMMANDS[0].example);
+        return FAIL(error, STATUS_USAGE, "a command is needed, as in: fatseq %s; see fatseq --help",
+                    COMMANDS[0].example);
     const bool wants_help = !strcmp(words[1], "help") || !strcmp(words[1], "--help") || !strcmp(words[1], "-h");
     if (!strcmp(words[1], "--version")) {
         printf("fatseq %s\n", FATSEQ_VERSION);

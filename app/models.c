@@ -15,9 +15,9 @@ static json_t *catalog_json(void) {
     json_t *list = json_array();
     for (const struct catalog_entry *e = CATALOG; e < CATALOG + CATALOG_SIZE; e++) {
         const struct model_description *d = &e->description;
-        json_t *row = json_pack("{ss ss si si si sI ss sb}", "name", e->name, "repo", e->repo, "layers", d->layers, "dim",
-                                d->width, "trained_length", d->family->trained_length, "bytes", (json_int_t)e->bytes,
-                                "licence", e->licence, "downloaded", is_downloaded(e));
+        json_t *row = json_pack("{ss ss si si si sI ss sb}", "name", e->name, "repo", e->repo, "layers", d->layers,
+                                "dim", d->width, "trained_length", d->family->trained_length, "bytes",
+                                (json_int_t)e->bytes, "licence", e->licence, "downloaded", is_downloaded(e));
         if (json_array_append_new(list, row) != 0) {
             json_decref(list);
             return NULL;
@@ -27,7 +27,8 @@ static json_t *catalog_json(void) {
 }
 
 static void print_catalog(void) {
-    printf("%-11s%7s%6s%9s%10s  %-9s%-12s%s\n", "name", "layers", "dim", "trained", "size", "licence", "downloaded", "repo");
+    printf("%-11s%7s%6s%9s%10s  %-9s%-12s%s\n", "name", "layers", "dim", "trained", "size", "licence", "downloaded",
+           "repo");
     for (const struct catalog_entry *e = CATALOG; e < CATALOG + CATALOG_SIZE; e++)
         printf("%-11s%7d%6d%9d%10s  %-9s%-12s%s\n", e->name, e->description.layers, e->description.width,
                e->description.family->trained_length, as_bytes((double)e->bytes).text, e->licence,
@@ -43,7 +44,8 @@ static enum status fetch(const struct arguments *arguments, struct error *error)
     char folder[PATH_MAX];
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     TRY(source_find(arguments->operands[1], &source, error));
-    TRY(source_describe(&source, observer, &description, error)); // refuses another architecture before its weights come
+    TRY(source_describe(&source, observer, &description,
+                        error)); // refuses another architecture before its weights come
     TRY(model_open(&source, observer, &model, error));
     const enum status status = model_verify(model, &digest, error);
     path_folder(model->weights_path, folder);

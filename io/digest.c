@@ -54,11 +54,11 @@ enum status digest_file_once(const char *path, struct digest *digest, struct err
     // The device number is left out, since it differs between the nodes that share a file system.
     char name[PATH_MAX], memo[PATH_MAX];
     struct error unimportant;
-    const bool has_memo = path_format(name, &unimportant, "fatseq/sha256/%llx-%llx-%llx.%lx-%llx.%lx",
-                                      (long long)about.st_ino, (long long)about.st_size, (long long)about.st_mtime,
-                                      about.st_mtim.tv_nsec, (long long)about.st_ctime,
-                                      about.st_ctim.tv_nsec) == STATUS_OK &&
-                          path_in_user_cache(memo, name, &unimportant) == STATUS_OK;
+    const bool has_memo =
+        path_format(name, &unimportant, "fatseq/sha256/%llx-%llx-%llx.%lx-%llx.%lx", (long long)about.st_ino,
+                    (long long)about.st_size, (long long)about.st_mtime, about.st_mtim.tv_nsec,
+                    (long long)about.st_ctime, about.st_ctim.tv_nsec) == STATUS_OK &&
+        path_in_user_cache(memo, name, &unimportant) == STATUS_OK;
     if (has_memo && file_read_line(memo, digest->hex, sizeof digest->hex) && is_hex(digest->hex, SHA256_DIGITS))
         return STATUS_OK;
 

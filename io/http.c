@@ -59,8 +59,8 @@ static size_t on_header(char *line, size_t one, size_t length, void *context) {
         transfer->linked = true;
     else if (!transfer->linked)
         (void)header_value(line, length, "etag:", metadata->etag);
-    if (header_value(line, length, "x-linked-size:", value) ||
-        (metadata->size < 0 && response_code(transfer) == 200 && header_value(line, length, "content-length:", value))) {
+    if (header_value(line, length, "x-linked-size:", value) || (metadata->size < 0 && response_code(transfer) == 200 &&
+                                                                header_value(line, length, "content-length:", value))) {
         if (!parse_integer(value, 0, INT64_MAX, &metadata->size))
             metadata->size = -1;
     }
@@ -104,7 +104,8 @@ static int on_progress(void *context, curl_off_t down_total, curl_off_t down, cu
 static bool same_origin(const char *a, const char *b) {
     static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
     CURLU *first = curl_url(), *second = curl_url();
-    bool same = first && second && !curl_url_set(first, CURLUPART_URL, a, 0) && !curl_url_set(second, CURLUPART_URL, b, 0);
+    bool same =
+        first && second && !curl_url_set(first, CURLUPART_URL, a, 0) && !curl_url_set(second, CURLUPART_URL, b, 0);
     for (size_t i = 0; same && i < sizeof parts / sizeof *parts; i++) {
         char *x = NULL, *y = NULL;
         same = !curl_url_get(first, parts[i], &x, CURLU_DEFAULT_PORT) &&

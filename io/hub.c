@@ -55,8 +55,8 @@ bool hub_find(const char *repo, const char *file, char path[PATH_MAX]) {
 
 static bool is_offline(void) {
     const char *value = system_variable("HF_HUB_OFFLINE");
-    return value && (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "yes") ||
-                     !strcasecmp(value, "on"));
+    return value &&
+           (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on"));
 }
 
 // Closing *descriptor releases the lock.

@@ -143,7 +143,8 @@ void safetensors_prefetch(const struct safetensors *file) {
     // In pieces, since other threads cannot map memory while one is under way.
     const size_t piece = 8 << 20;
     size_t at = 0;
-    while (at < file->size && !madvise(file->map + at, file->size - at < piece ? file->size - at : piece, MADV_POPULATE_READ))
+    while (at < file->size &&
+           !madvise(file->map + at, file->size - at < piece ? file->size - at : piece, MADV_POPULATE_READ))
         at += piece;
     if (at)
         return;

@@ -25,7 +25,7 @@ struct sequence_reader {
     const unsigned char *at, *end;
     struct error failure; // once set, the input seems to end
     int64_t line, ignored_lines;
-    int64_t allowance;   // bytes that may still be read before `too_much` is reported
+    int64_t allowance; // bytes that may still be read before `too_much` is reported
     const char *too_much;
 
     int64_t longest;
@@ -214,7 +214,8 @@ static bool read_fastq_body(struct sequence_reader *r) {
     while (peek(r) != END && peek(r) != '@' && peek(r) != '+')
         (void)read_sequence_line(r, &symbols); // finds no headers in FASTQ
     if (peek(r) != '+')
-        fail(r, STATUS_BAD_INPUT, r->record.line, "this FASTQ record has no '+' line; the file is cut short or not FASTQ");
+        fail(r, STATUS_BAD_INPUT, r->record.line,
+             "this FASTQ record has no '+' line; the file is cut short or not FASTQ");
     skip_line(r);
     while (qualities < symbols && peek(r) != END) {
         while (!ends_line(peek(r)))

@@ -95,7 +95,8 @@ static enum status decode_utf16(struct text_stream *stream, size_t length, struc
     const int high = stream->encoding == UTF16_LITTLE;
     stream->decoded.length = 0;
     for (size_t i = 0; i < length; i += 2) {
-        const uint32_t unit = stream->block[i + high] << 8 | stream->block[i + 1 - high], first = stream->high_surrogate;
+        const uint32_t unit = stream->block[i + high] << 8 | stream->block[i + 1 - high],
+                       first = stream->high_surrogate;
         const bool is_high = unit >> 10 == 0x36, is_low = unit >> 10 == 0x37;
         if (is_low != (first != 0))
             text_add_utf8(&stream->decoded, 0xfffd);

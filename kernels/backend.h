@@ -100,11 +100,11 @@ struct backend {
     // A good number of tokens for a batch, given the memory that is free now.
     int32_t (*batch_tokens)(struct backend *);
 
-    void (*begin)(struct backend *, const struct packed_batch *);             // the batch must outlive `finish`
+    void (*begin)(struct backend *, const struct packed_batch *);               // the batch must outlive `finish`
     void (*embed)(struct backend *, const struct backend_table *, float scale); // tokens -> STREAM
-    void (*normalize)(struct backend *, const struct backend_norm *);         // STREAM -> NORMED
-    void (*project)(struct backend *, const struct backend_linear *);         // see enum linear_role
-    void (*attend)(struct backend *);                                         // QKV -> CONTEXT, within each sequence
+    void (*normalize)(struct backend *, const struct backend_norm *);           // STREAM -> NORMED
+    void (*project)(struct backend *, const struct backend_linear *);           // see enum linear_role
+    void (*attend)(struct backend *);                                           // QKV -> CONTEXT, within each sequence
     // Reads STREAM out, through a norm unless that is NULL. Only STREAM survives it.
     void (*emit)(struct backend *, const struct backend_norm *, const struct readout *);
     enum status (*finish)(struct backend *, struct error *);

@@ -9,7 +9,7 @@ enum { DEVICE_CPU = -1, MOST_DEVICES = 64 };
 
 struct device_list {
     int count;
-    int devices[MOST_DEVICES]; // GPU numbers, or DEVICE_CPU alone
+    int devices[MOST_DEVICES];                        // GPU numbers, or DEVICE_CPU alone
     char cpu_reason[sizeof((struct error *)0)->text]; // why "auto" fell back to the CPU, or empty
 };
 

@@ -13,17 +13,18 @@
 
 #define CONFIG "config.json"
 #define WEIGHTS "model.safetensors"
-#define ESM2_SHAPE(layers, width) {&ESM2, layers, width, 20, 4 * (width), 1e-5F, 0.88F, 10000}
+#define ESM2_SHAPE(layers, width)                                                                                      \
+    { &ESM2, layers, width, 20, 4 * (width), 1e-5F, 0.88F, 10000 }
 
 const struct catalog_entry CATALOG[] = {
     {"esm2-8m", "facebook/esm2_t6_8M_UR50D", "MIT", "24c5fa474c48f3b754b86efe752d5f189d2bcd88190fa2270fc92b2ef3034189",
-     31384292, 0, ESM2_SHAPE(6, 320)},
+     31384292, 10, ESM2_SHAPE(6, 320)},
     {"esm2-35m", "facebook/esm2_t12_35M_UR50D", "MIT",
-     "e35647818e0e064351d4531ed480d225a002567b4b2b93ad3a9246d753150fc0", 136008798, 0, ESM2_SHAPE(12, 480)},
+     "e35647818e0e064351d4531ed480d225a002567b4b2b93ad3a9246d753150fc0", 136008798, 11, ESM2_SHAPE(12, 480)},
     {"esm2-150m", "facebook/esm2_t30_150M_UR50D", "MIT",
-     "c3f1da8aea53bddd32c246c86168c23b9fd72341fb9db9a94436f855f5053566", 595257706, 0, ESM2_SHAPE(30, 640)},
+     "c3f1da8aea53bddd32c246c86168c23b9fd72341fb9db9a94436f855f5053566", 595257706, 8, ESM2_SHAPE(30, 640)},
     {"esm2-650m", "facebook/esm2_t33_650M_UR50D", "MIT",
-     "a08adabb949fa67ad3c14b509d04fd60368b35007b0095e3358f81200c4f4db0", 2609506392, 0, ESM2_SHAPE(33, 1280)},
+     "a08adabb949fa67ad3c14b509d04fd60368b35007b0095e3358f81200c4f4db0", 2609506392, 8, ESM2_SHAPE(33, 1280)},
 };
 const int CATALOG_SIZE = sizeof CATALOG / sizeof *CATALOG;
 
@@ -39,7 +40,8 @@ enum status source_find(const char *request, struct model_source *source, struct
         }
     }
     if (exists && !S_ISDIR(about.st_mode))
-        return FAIL(error, STATUS_USAGE, "%s is a file; --model takes the folder with " CONFIG " and " WEIGHTS, request);
+        return FAIL(error, STATUS_USAGE, "%s is a file; --model takes the folder with " CONFIG " and " WEIGHTS,
+                    request);
     if (exists) {
         source->is_folder = true;
         return realpath(request, source->name) ? STATUS_OK

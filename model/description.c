@@ -86,8 +86,8 @@ static enum status describe(const json_t *config, struct model_description *d, s
     // Training dropped 15% x 80% of the tokens, and inference makes up for having none masked.
     d->embedding_scale = json_is_true(json_object_get(config, "token_dropout")) ? 0.88F : 1;
     if (d->width % d->heads || !backend_supports_head_size(d->width / d->heads))
-        return FAIL(error, STATUS_BAD_INPUT, "%d heads in a width of %d; a head's size must be 16, 24, 32, 48, 64 or 128",
-                    d->heads, d->width);
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%d heads in a width of %d; a head's size must be 16, 24, 32, 48, 64 or 128", d->heads, d->width);
     if (d->width % 16 || d->hidden % 16)
         return FAIL(error, STATUS_BAD_INPUT, "hidden_size and intermediate_size must be multiples of 16");
     return STATUS_OK;
@@ -99,7 +99,8 @@ enum status description_read(const char *path, struct model_description *descrip
     if (!config && cause.line > 0)
         return FAIL(error, STATUS_BAD_INPUT, "%s:%d: not valid JSON: %s", path, cause.line, cause.text);
     if (!config)
-        return FAIL(error, STATUS_BAD_INPUT, "%s cannot be read; a model needs config.json and model.safetensors", path);
+        return FAIL(error, STATUS_BAD_INPUT, "%s cannot be read; a model needs config.json and model.safetensors",
+                    path);
     const enum status status = describe(config, description, error);
     json_decref(config);
     return status == STATUS_OK ? status : FAIL(error, status, "%s: %s", path, error->text);
@@ -111,7 +112,8 @@ static double layer_parameters(const struct model_description *d) {
 
 double description_work(const struct model_description *description, int layers, int64_t residues) {
     const double tokens = (double)tokenizer_count(description->family->tokenizer, residues);
-    return tokens * (description->width + layers * (2 * layer_parameters(description) + 4 * tokens * description->width));
+    return tokens *
+           (description->width + layers * (2 * layer_parameters(description) + 4 * tokens * description->width));
 }
 
 double description_parameters(const struct model_description *description) {

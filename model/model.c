@@ -50,7 +50,8 @@ static enum status find_linear(const struct lookup *lookup, const char *name, en
 static enum status find_frequencies(const struct lookup *layer, const struct lookup *top, float *frequencies) {
     const struct model_description *d = &top->model->description;
     const int pairs = d->width / d->heads / 2;
-    const struct lookup any_layer = {top->model, phrase_format("%s%s.*.", top->scope.text, d->family->layer), top->error};
+    const struct lookup any_layer = {top->model, phrase_format("%s%s.*.", top->scope.text, d->family->layer),
+                                     top->error};
     const struct lookup *places[] = {layer, &any_layer, top};
     for (size_t i = 0; i < 3; i++) {
         const char *name = places[i] == top ? d->family->shared_frequencies : d->family->layer_frequencies;
@@ -98,8 +99,8 @@ static enum status find_tensors(struct model *model, struct error *error) {
                     model->weights_path, adapter);
     const struct lookup beyond = in_layer(&top, d->layers);
     if (has_tensor(&beyond, family->query, ".weight"))
-        return FAIL(error, STATUS_BAD_INPUT, "%s has more than the %d layers that config.json says", model->weights_path,
-                    d->layers);
+        return FAIL(error, STATUS_BAD_INPUT, "%s has more than the %d layers that config.json says",
+                    model->weights_path, d->layers);
 
     model->layers = calloc(d->layers, sizeof *model->layers);
     if (!model->layers)

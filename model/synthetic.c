@@ -31,7 +31,8 @@ enum status synthetic_model(const struct model_description *d, struct model **ma
     const int vocabulary = d->family->tokenizer->vocabulary, pairs = d->width / d->heads / 2;
     struct model *model = calloc(1, sizeof *model);
     if (model) {
-        model->owned = calloc((size_t)d->width * (4 * d->width + 2 * d->hidden + vocabulary + 7) + d->hidden, sizeof(float));
+        model->owned =
+            calloc((size_t)d->width * (4 * d->width + 2 * d->hidden + vocabulary + 7) + d->hidden, sizeof(float));
         model->layers = calloc(d->layers, sizeof *model->layers);
     }
     if (!model || !model->owned || !model->layers) {

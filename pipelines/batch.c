@@ -74,8 +74,9 @@ enum status batch_store(const struct batch *batch, int item, struct store *store
     const struct sequence_outcome *outcome = &batch->items[item].outcome;
     for (int layer = 0; !outcome->failed && layer < outputs->layer_count; layer++) {
         for (int pooling = 0; pooling < outputs->pooling_count; pooling++)
-            TRY(store_put_vector(store, record->sequence, outputs->layers[layer], POOLING_NAMES[outputs->poolings[pooling]],
-                                 batch_pooled(batch, layer, pooling, item), batch->model->width, error));
+            TRY(store_put_vector(store, record->sequence, outputs->layers[layer],
+                                 POOLING_NAMES[outputs->poolings[pooling]], batch_pooled(batch, layer, pooling, item),
+                                 batch->model->width, error));
         if (batch->rows)
             TRY(store_put_residues(store, record->sequence, outputs->layers[layer], residues_of(batch, layer, item),
                                    record->length, batch->model->width, error));

@@ -40,7 +40,8 @@ static enum status forward(struct encoder *encoder, struct batch *batch, int fir
 
     struct tap taps[MOST_LAYERS + 1];
     for (int layer = 0; layer < outputs->layer_count; layer++) {
-        taps[layer] = (struct tap){outputs->layers[layer], {.tokens = batch->rows ? batch_rows(batch, layer, first) : NULL}};
+        taps[layer] =
+            (struct tap){outputs->layers[layer], {.tokens = batch->rows ? batch_rows(batch, layer, first) : NULL}};
         for (int pooling = 0; pooling < outputs->pooling_count; pooling++)
             taps[layer].readout.pooled[outputs->poolings[pooling]] = batch_pooled(batch, layer, pooling, first);
     }
@@ -92,7 +93,8 @@ enum status compute_batch(struct computer *computer, struct batch *batch, struct
     }
     for (int first = 0, stop; first < batch->count; first = stop) {
         stop = first + 1;
-        while (stop < batch->count && (!computer->token_limit || tokens_between(batch, first, stop + 1) <= computer->token_limit))
+        while (stop < batch->count &&
+               (!computer->token_limit || tokens_between(batch, first, stop + 1) <= computer->token_limit))
             stop++;
         const enum status status = forward(computer->encoder, batch, first, stop, error);
         if (status == STATUS_NO_MEMORY && stop - first > 1) {

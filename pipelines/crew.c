@@ -36,7 +36,8 @@ static void *work(void *context) {
     struct worker *worker = context;
     struct computer *computer = &worker->computer;
     struct crew *crew = worker->crew;
-    if (encoder_open(computer->model, computer->config, computer->depth, &computer->encoder, &worker->failure) == STATUS_OK)
+    if (encoder_open(computer->model, computer->config, computer->depth, &computer->encoder, &worker->failure) ==
+        STATUS_OK)
         worker->batch_tokens = encoder_backend(computer->encoder)->batch_tokens(encoder_backend(computer->encoder));
     if (!queue_push(crew->loaded, worker) || !computer->encoder)
         return NULL;
@@ -70,7 +71,8 @@ enum status crew_start(const struct model *model, const struct outputs *outputs,
                                               .kernels = system_variable("FATSEQ_KERNELS"),
                                               .softmax = system_variable("FATSEQ_SOFTMAX"),
                                               .interrupt = {should_stop, crew}};
-        *worker = (struct worker){.crew = crew, .computer = {.model = model, .config = config, .depth = outputs_depth(outputs)}};
+        *worker = (struct worker){.crew = crew,
+                                  .computer = {.model = model, .config = config, .depth = outputs_depth(outputs)}};
         if (pthread_create(&worker->thread, NULL, work, worker) != 0)
             break;
     }
@@ -87,7 +89,8 @@ enum status crew_await(struct crew *crew, struct crew_description *description, 
         }
         const struct backend *backend = encoder_backend(worker->computer.encoder);
         const size_t used = strlen(description->devices); // a list that is too long is cut
-        (void)snprintf(description->devices + used, sizeof description->devices - used, "%s%s", i ? ", " : "", backend->name);
+        (void)snprintf(description->devices + used, sizeof description->devices - used, "%s%s", i ? ", " : "",
+                       backend->name);
         description->precision = backend->precision;
         if (worker->batch_tokens < description->batch_tokens)
             description->batch_tokens = worker->batch_tokens;

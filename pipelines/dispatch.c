@@ -77,8 +77,9 @@ static enum status take_record(struct loop *loop, struct error *error) {
         store_begin_input(d->store, loop->path);
         loop->in_input = true;
     }
-    const struct new_record entry = {record->line, record->length, record->id, record->description, record->note,
-                                     record->letters ? record->hash : NULL, record->fingerprint};
+    const struct new_record entry = {record->line,        record->length, record->id,
+                                     record->description, record->note,   record->letters ? record->hash : NULL,
+                                     record->fingerprint};
     TRY(store_add_record(d->store, &entry, &record->sequence, error));
     tally_announce(&d->tally, chunk, record, d->observer);
     chunk->ignored_lines = 0; // told once

@@ -1,4 +1,5 @@
-// Sets a run up, with the cheap checks first: nothing is downloaded or written for a command that is going to be refused.
+// Sets a run up, with the cheap checks first: nothing is downloaded or written for a command that is going to be
+// refused.
 #include "pipelines/embed.h"
 
 #include <stdlib.h>
@@ -44,7 +45,8 @@ static enum status choose_model(struct run *run, struct error *error) {
     TRY(source_describe(&run->source, run->observer, &run->description, error));
 
     // The layers that a database names may not exist in another model, so that difference has to be found first.
-    settings_of_model(&run->source, &run->description, run->source.entry ? run->source.entry->sha256 : NULL, &run->settings);
+    settings_of_model(&run->source, &run->description, run->source.entry ? run->source.entry->sha256 : NULL,
+                      &run->settings);
     TRY(settings_agree(&run->stored, &run->settings, run->options->database, error));
     return outputs_parse(&request, &run->description, &run->outputs, error);
 }
@@ -73,9 +75,10 @@ static enum status choose_devices(struct run *run, struct error *error) {
     if (fp8 && on_cpu)
         run->observer->note("the CPU computes in fp32, so --precision fp8 has no effect");
     else if (fp8 && run->source.entry)
-        run->observer->note("fp8 is approximate: with %s, per-residue vectors are off by about %d%%, where mixed stays "
-                            "under 1%%; use it only where that does not matter",
-                            run->source.name, run->source.entry->fp8_error_percent);
+        run->observer->note(
+            "fp8 is approximate: with %s, per-residue vectors are off by up to about %d%%, where mixed stays "
+            "under 1%%; use it only where that does not matter",
+            run->source.name, run->source.entry->fp8_error_percent);
     else if (fp8)
         run->observer->note("fp8 is approximate, and its error has not been measured for this model");
     return STATUS_OK;
@@ -88,15 +91,16 @@ static void warn_of_size(const struct run *run) {
     for (const struct record *record = chunk->records; record; record = record->next)
         tally_add(&sample, record);
     const int threads = run->options->threads ? run->options->threads : cpu_default_threads();
-    const struct estimate estimate = estimate_run(&sample, chunk->fraction > 0 ? chunk->fraction : 1, &run->outputs, threads);
+    const struct estimate estimate =
+        estimate_run(&sample, chunk->fraction > 0 ? chunk->fraction : 1, &run->outputs, threads);
 
     const bool on_cpu = run->devices.devices[0] == DEVICE_CPU;
     const double seconds = on_cpu ? estimate.cpu_seconds : estimate.gpu_seconds / run->devices.count;
     const double speedup = description_parameters(&run->description) / description_parameters(&CATALOG->description);
     if (seconds > LONG_RUN_SECONDS && !run->stored.count)
-        run->observer->note("this will take roughly %s with %s%s", as_duration(seconds).text, run->source.name,
-                            speedup > 2 ? phrase_format("; --model %s is up to %.0f times faster", CATALOG->name, speedup).text
-                                        : "");
+        run->observer->note(
+            "this will take roughly %s with %s%s", as_duration(seconds).text, run->source.name,
+            speedup > 2 ? phrase_format("; --model %s is up to %.0f times faster", CATALOG->name, speedup).text : "");
 
     struct stat about;
     const double written = stat(run->options->database, &about) == 0 ? (double)about.st_size : 0;
@@ -111,10 +115,13 @@ static void warn_of_size(const struct run *run) {
 static enum status load_model(struct run *run, struct crew_description *crew, struct error *error) {
     struct digest digest;
     TRY(model_open(&run->source, run->observer, &run->model, error));
-    if (run->model->description.layers != run->description.layers || run->model->description.width != run->description.width)
-        return FAIL(error, STATUS_BAD_INPUT, "the config.json beside %s is not that of %s", run->model->weights_path, run->source.name);
+    if (run->model->description.layers != run->description.layers ||
+        run->model->description.width != run->description.width)
+        return FAIL(error, STATUS_BAD_INPUT, "the config.json beside %s is not that of %s", run->model->weights_path,
+                    run->source.name);
     run->description = run->model->description;
-    TRY(crew_start(run->model, &run->outputs, &run->devices, run->options->threads, run->observer, &run->dispatch.crew, error));
+    TRY(crew_start(run->model, &run->outputs, &run->devices, run->options->threads, run->observer, &run->dispatch.crew,
+                   error));
     safetensors_prefetch(run->model->file);
     TRY(model_verify(run->model, &digest, error));
     TRY(crew_await(run->dispatch.crew, crew, error));

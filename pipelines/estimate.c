@@ -11,10 +11,12 @@
 
 struct estimate estimate_run(const struct tally *tally, double share, const struct outputs *outputs, int threads) {
     const struct model_description *model = tally->model;
-    const double weights = description_parameters(model), per_token = 2.0 * model->width + fmax(model->hidden, 3.0 * model->width);
+    const double weights = description_parameters(model),
+                 per_token = 2.0 * model->width + fmax(model->hidden, 3.0 * model->width);
     const double rows = (double)(tally->read - tally->skipped) * outputs->pooling_count +
                         (outputs->per_residue ? (double)tally->residues : 0);
-    const double longest = (double)tally->longest, gpu_batch = fmax(longest, fmin((double)tally->residues / share, 131072));
+    const double longest = (double)tally->longest,
+                 gpu_batch = fmax(longest, fmin((double)tally->residues / share, 131072));
     return (struct estimate){
         .cpu_seconds = tally->work / share / (CORE_RATE * threads),
         .gpu_seconds = 1 + tally->work / share / (model->width < 640 ? SMALL_MODEL_GPU_RATE : LARGE_MODEL_GPU_RATE),

@@ -41,7 +41,8 @@ void chunk_free(struct chunk *chunk) {
 
 static struct phrase stray_cause(const struct sequence_record *raw) {
     const unsigned char byte = raw->stray.byte;
-    const struct phrase what = byte > ' ' && byte < 127 ? phrase_format("'%c'", byte) : phrase_format("byte 0x%02x", byte);
+    const struct phrase what =
+        byte > ' ' && byte < 127 ? phrase_format("'%c'", byte) : phrase_format("byte 0x%02x", byte);
     return phrase_format("%s at residue %" PRId64 " (line %" PRId64 ") is not an amino acid", what.text,
                          raw->stray.residue, raw->stray.line);
 }
@@ -63,8 +64,9 @@ static bool judge(const struct intake *intake, const struct sequence_record *raw
     } else {
         record->replaced = cleaning.replaced;
         if (cleaning.replaced)
-            *note = phrase_format("%s read as %c, first '%c' at residue %" PRId64, as_things(cleaning.replaced, "letter").text,
-                                  intake->tokenizer->unknown, cleaning.first_replaced, cleaning.first_position);
+            *note = phrase_format("%s read as %c, first '%c' at residue %" PRId64,
+                                  as_things(cleaning.replaced, "letter").text, intake->tokenizer->unknown,
+                                  cleaning.first_replaced, cleaning.first_position);
         else if (raw->joined)
             *note = phrase_format("its header began in the middle of a line");
         return true;
@@ -73,7 +75,8 @@ static bool judge(const struct intake *intake, const struct sequence_record *raw
 }
 
 static struct record *make_record(const struct intake *intake, const struct sequence_record *raw, size_t *bytes) {
-    const size_t size = sizeof(struct record) + sizeof(struct phrase) + strlen(raw->id) + strlen(raw->description) + 2 + raw->kept;
+    const size_t size =
+        sizeof(struct record) + sizeof(struct phrase) + strlen(raw->id) + strlen(raw->description) + 2 + raw->kept;
     struct record *record = malloc(size);
     if (!record)
         return NULL;
@@ -129,16 +132,24 @@ static void refuse_nucleotides(struct chunk *chunk) {
         free(chunk->records);
     }
     chunk->last = false;
-    error_format(&chunk->failure, STATUS_BAD_INPUT,
-                 "%s looks like DNA or RNA, and ESM-2 reads proteins; DNA needs a model such as Nucleotide Transformer, "
-                 "which fatseq does not run. Translate it first, or pass --alphabet protein if it is protein",
-                 input_name(chunk->path));
+    error_format(
+        &chunk->failure, STATUS_BAD_INPUT,
+        "%s looks like DNA or RNA, and ESM-2 reads proteins; DNA needs a model such as Nucleotide Transformer, "
+        "which fatseq does not run. Translate it first, or pass --alphabet protein if it is protein",
+        input_name(chunk->path));
 }
 
 // The size of a regular file, or -1 for a pipe. Standard input always counts as one.
 static double size_of(const char *path) {
     struct stat about;
     return strcmp(path, "-") != 0 && !stat(path, &about) && S_ISREG(about.st_mode) ? (double)about.st_size : -1;
+}
+
+static void report_no_memory(struct intake *intake) {
+    intake->spare->final = true;
+    (void)FAIL_NO_MEMORY(&intake->spare->failure);
+    if (queue_push(intake->chunks, intake->spare))
+        intake->spare = NULL;
 }
 
 // Returns whether to go on to the next input.
@@ -150,16 +161,15 @@ static bool read_input(struct intake *intake, int index) {
     while (going && !last) {
         struct chunk *chunk = calloc(1, sizeof *chunk);
         if (!chunk) {
-            chunk = intake->spare;
-            intake->spare = NULL;
-            (void)FAIL_NO_MEMORY(&chunk->failure);
+            report_no_memory(intake);
+            going = false;
+            break;
         }
         chunk->path = path;
         chunk->is_pipe = size < 0;
         chunk->first = !reader;
         struct letter_census census = {0};
-        if (chunk->failure.status == STATUS_OK &&
-            (reader || sequence_reader_open(path, intake->options.max_length, &reader, &chunk->failure) == STATUS_OK)) {
+        if (reader || sequence_reader_open(path, intake->options.max_length, &reader, &chunk->failure) == STATUS_OK) {
             (void)fill_chunk(intake, reader, chunk, &census); // the chunk carries the failure
             chunk->ignored_lines = chunk->first ? sequence_reader_ignored_lines(reader) : 0;
             chunk->fraction = intake->total_bytes > 0
@@ -224,7 +234,8 @@ enum status intake_start(const struct input_options *options, const struct token
     struct intake *intake = malloc(sizeof *intake);
     if (!intake)
         return FAIL_NO_MEMORY(error);
-    *intake = (struct intake){*options, tokenizer, queue_create(QUEUED_CHUNKS), calloc(1, sizeof(struct chunk)), 2, total, 0};
+    *intake =
+        (struct intake){*options, tokenizer, queue_create(QUEUED_CHUNKS), calloc(1, sizeof(struct chunk)), 2, total, 0};
     pthread_t thread;
     if (!intake->chunks || !intake->spare || pthread_create(&thread, NULL, read_all, intake) != 0) {
         intake->users = 1;

@@ -32,8 +32,8 @@ struct chunk {
     struct record *records;
     const char *path;
     bool is_pipe;
-    bool first, last; // of its input; `last` only if that was read whole
-    bool final;       // of all chunks
+    bool first, last;     // of its input; `last` only if that was read whole
+    bool final;           // of all chunks
     struct error failure; // what ended the reading after these records, unless STATUS_OK
     int64_t ignored_lines;
     double fraction; // of all inputs, read by now; negative if one is a pipe

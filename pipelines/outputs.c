@@ -26,7 +26,8 @@ void request_complete(struct output_request *request, const struct settings *sto
     request->model = first_of(request->model, settings_get(stored, "model"), usual_model());
     request->layers = first_of(request->layers, settings_get(stored, "layers"), "last");
     request->pooling = first_of(request->pooling, settings_get(stored, "pooling"), "mean");
-    request->precision = first_of(request->precision, setting_is(stored, "approximations", "fp8") ? "fp8" : NULL, "mixed");
+    request->precision =
+        first_of(request->precision, setting_is(stored, "approximations", "fp8") ? "fp8" : NULL, "mixed");
     request->per_residue |= setting_is(stored, "per_residue", "yes");
 }
 
@@ -40,8 +41,9 @@ static int index_of(const char *name, const char *const *names, int count) {
 
 enum status precision_parse(const char *name, enum precision *precision, struct error *error) {
     *precision = (enum precision)index_of(name, PRECISION_NAMES, PRECISION_COUNT);
-    return *precision < PRECISION_COUNT ? STATUS_OK
-                                        : FAIL(error, STATUS_USAGE, "--precision is mixed, fp32 or fp8, not \"%s\"", name);
+    return *precision < PRECISION_COUNT
+               ? STATUS_OK
+               : FAIL(error, STATUS_USAGE, "--precision is mixed, fp32 or fp8, not \"%s\"", name);
 }
 
 // Takes the next item of a list with commas. *list is NULL after the last.
@@ -60,7 +62,8 @@ static enum status parse_layers(const char *list, int last, struct outputs *outp
         if (!strcmp(item.text, "all"))
             all = true;
         else if (strcmp(item.text, "last") != 0 && !parse_integer(item.text, -last - 1, last, &layer))
-            return FAIL(error, STATUS_USAGE, "--layers takes 0 to %d for this model, last, all, or -1 and so on from the end, not \"%s\"",
+            return FAIL(error, STATUS_USAGE,
+                        "--layers takes 0 to %d for this model, last, all, or -1 and so on from the end, not \"%s\"",
                         last, item.text);
         wanted[layer < 0 ? layer + last + 1 : layer] = true;
     }

@@ -29,7 +29,8 @@ void tally_announce(struct tally *tally, const struct chunk *chunk, const struct
                     const struct observer *observer) {
     const char *name = input_name(chunk->path);
     if (chunk->ignored_lines && record == chunk->records)
-        observer->note("%s: ignored %s of text above the first header", name, as_things(chunk->ignored_lines, "line").text);
+        observer->note("%s: ignored %s of text above the first header", name,
+                       as_things(chunk->ignored_lines, "line").text);
     tally_add(tally, record);
     if (!record->letters && tally->skipped <= MOST_WARNINGS)
         observer->note("%s:%" PRId64 ": skipped \"%.100s\": %s", name, record->line, record->id, record->note);
@@ -45,8 +46,9 @@ void tally_sum_up(const struct tally *tally, const struct observer *observer) {
     if (tally->joined > 1)
         observer->note("%s start in the middle of a line", as_things(tally->joined, "header").text);
     if (tally->gaps || tally->final_stops)
-        observer->note("removed %s and %s", as_things(tally->gaps, "gap").text,
-                       as_things(tally->final_stops, "final stop").text);
+        observer->note("removed %s%s%s", tally->gaps ? as_things(tally->gaps, "gap").text : "",
+                       tally->gaps && tally->final_stops ? " and " : "",
+                       tally->final_stops ? as_things(tally->final_stops, "final stop").text : "");
     if (tally->replaced)
         observer->note("read %s that the model lacks as %c, in %s", as_things(tally->replaced, "letter").text,
                        tally->model->family->tokenizer->unknown, as_things(tally->replaced_records, "record").text);

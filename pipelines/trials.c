@@ -74,7 +74,8 @@ static enum status self_test(struct bench *bench, struct backend_config config, 
     const struct backend_config configs[] = {config, {.device = DEVICE_CPU, .kernels = "portable"}};
     for (int i = 0; i < 2; i++) {
         TRY(load(bench, configs[i], error));
-        TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){shape.layers, {.tokens = bench->data[i]}}, 1, error));
+        TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){shape.layers, {.tokens = bench->data[i]}}, 1,
+                            error));
     }
     struct comparison c = {0};
     for (size_t i = 0; i < count; i++)
@@ -122,7 +123,8 @@ static enum status time_step(struct bench *bench, struct step step, double *seco
 }
 
 // Compares one query of the first head of the first sequence.
-static void compare_row(const float *qkv, const float *out, int width, int size, int length, int row, struct comparison *c) {
+static void compare_row(const float *qkv, const float *out, int width, int size, int length, int row,
+                        struct comparison *c) {
     double top = -INFINITY, sum = 0, expected[128] = {0};
     for (int key = 0; key < length; key++) {
         const float *q = qkv + (size_t)3 * row * width, *k = qkv + ((size_t)3 * key + 1) * width, *v = k + width;

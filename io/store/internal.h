@@ -24,9 +24,9 @@ struct store {
 
     // The input being read
     const char *input_path;
-    int64_t source; // the stored source that agrees with it so far, or 0
-    int64_t count;  // its records so far
-    bool appending; // it has gone past what was stored
+    int64_t source;      // the stored source that agrees with it so far, or 0
+    int64_t count;       // its records so far
+    bool appending;      // it has gone past what was stored
     XXH128_hash_t trail; // of all its records so far
 };
 
@@ -34,16 +34,20 @@ extern const char STORE_SCHEMA[];
 
 // A value to bind. Pointers need to last only through the call.
 struct value {
-    int type; // SQLITE_INTEGER and so on; 0 ends a list
+    int type;        // SQLITE_INTEGER and so on; 0 ends a list
     int64_t integer; // or a blob's length
     double real;
     const void *pointer; // NULL text and blobs are SQL's NULL
 };
 
-#define INTEGER(x) {.type = SQLITE_INTEGER, .integer = (int64_t)(x)}
-#define REAL(x) {.type = SQLITE_FLOAT, .real = (x)}
-#define TEXT(x) {.type = SQLITE_TEXT, .pointer = (x)}
-#define BLOB(x, bytes) {.type = SQLITE_BLOB, .pointer = (x), .integer = (int64_t)(bytes)}
+#define INTEGER(x)                                                                                                     \
+    { .type = SQLITE_INTEGER, .integer = (int64_t)(x) }
+#define REAL(x)                                                                                                        \
+    { .type = SQLITE_FLOAT, .real = (x) }
+#define TEXT(x)                                                                                                        \
+    { .type = SQLITE_TEXT, .pointer = (x) }
+#define BLOB(x, bytes)                                                                                                 \
+    { .type = SQLITE_BLOB, .pointer = (x), .integer = (int64_t)(bytes) }
 #define VALUES(...) ((const struct value[]){__VA_ARGS__, {0}})
 
 // Describes SQLite's last failure.

@@ -48,7 +48,8 @@ static enum status settle(struct store *store, int64_t source, struct error *err
         bool moved = false;
         TRY(sql_rows(store, "SELECT path FROM inputs WHERE source = ?", VALUES(INTEGER(source)), path_is_gone, &moved,
                      error));
-        TRY(sql_run(store, "UPDATE inputs SET path = CASE WHEN ? OR hidden THEN ? ELSE path END, hidden = 0 WHERE source = ?",
+        TRY(sql_run(store,
+                    "UPDATE inputs SET path = CASE WHEN ? OR hidden THEN ? ELSE path END, hidden = 0 WHERE source = ?",
                     VALUES(INTEGER(moved && strcmp(path, "-") != 0), TEXT(path), INTEGER(source)), error));
     } else {
         TRY(sql_run(store, "INSERT INTO inputs (path) VALUES (?)", VALUES(TEXT(path)), error));
@@ -80,7 +81,8 @@ enum { ORDINAL, SEQUENCE, SOURCE, MATCH_COLUMNS };
 // Finds the stored record that the next one would be. match[ORDINAL] is 0 if there is none.
 static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t match[MATCH_COLUMNS],
                               struct error *error) {
-    TRY(sql_integers(store, "SELECT ordinal, sequence, source FROM entries WHERE source = ? AND number = ? AND trail = ?",
+    TRY(sql_integers(store,
+                     "SELECT ordinal, sequence, source FROM entries WHERE source = ? AND number = ? AND trail = ?",
                      VALUES(INTEGER(store->source), INTEGER(store->count + 1), BLOB(&trail, sizeof trail)), match,
                      MATCH_COLUMNS, error));
     if (match[ORDINAL])
@@ -97,7 +99,8 @@ static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t 
 static enum status find_sequence(struct store *store, const uint8_t *hash, int64_t *sequence, bool *wanted,
                                  struct error *error) {
     int64_t known[2];
-    TRY(sql_integers(store, "SELECT sequence, wanted FROM known WHERE hash = ?", VALUES(BLOB(hash, 16)), known, 2, error));
+    TRY(sql_integers(store, "SELECT sequence, wanted FROM known WHERE hash = ?", VALUES(BLOB(hash, 16)), known, 2,
+                     error));
     *wanted = !known[0] || known[1];
     *sequence = known[0];
     if (!*wanted)

@@ -48,7 +48,8 @@ enum status store_read_settings(struct store *store, struct settings *settings, 
 static enum status create_schema(struct store *store, const struct settings *settings, struct error *error) {
     TRY(sql_script(store, "BEGIN IMMEDIATE", error));
     TRY(sql_script(
-        store, phrase_format("PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID, FORMAT_VERSION).text,
+        store,
+        phrase_format("PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID, FORMAT_VERSION).text,
         error));
     TRY(sql_script(store, STORE_SCHEMA, error));
     for (int i = 0; i < settings->count; i++) {
@@ -139,7 +140,8 @@ enum status store_put_vector(struct store *store, int64_t sequence, int layer, c
                              int width, struct error *error) {
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "vectors are stored as they lie in memory");
     return sql_run(store, "INSERT INTO vectors VALUES (?, ?, ?, ?)",
-                   VALUES(INTEGER(sequence), INTEGER(layer), TEXT(pooling), BLOB(vector, sizeof(float) * width)), error);
+                   VALUES(INTEGER(sequence), INTEGER(layer), TEXT(pooling), BLOB(vector, sizeof(float) * width)),
+                   error);
 }
 
 enum status store_put_residues(struct store *store, int64_t sequence, int layer, const float *rows, int64_t count,

@@ -1,5 +1,4 @@
 // Runs SQL with bound values, and turns SQLite's failures into advice.
-#include <errno.h>
 #include <string.h>
 
 #include "io/store/internal.h"
@@ -12,11 +11,13 @@ enum status sql_failure(struct store *store, struct error *error) {
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return FAIL(error, STATUS_BAD_INPUT, "%s is damaged (%s); restore it from a copy, or embed into a new file",
                     path, message);
-    if (code == SQLITE_FULL || (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)))
+    // SQLite reports a quota or a limit on file size as a plain failure to write, and may not keep the cause.
+    const int detail = sqlite3_extended_errcode(store->db);
+    if (code == SQLITE_FULL || detail == SQLITE_IOERR_WRITE || detail == SQLITE_IOERR_SHMSIZE)
         return FAIL(error, STATUS_FAILED,
-                    "cannot write %s: its disk or the temporary folder's is full; committed work is kept, so free some "
-                    "space and run the same command again",
-                    path);
+                    "cannot write %s: its disk, the temporary folder or a quota is full%s; committed work is kept, so "
+                    "free some space and run the same command again",
+                    path, code == SQLITE_FULL ? "" : ", or the disk is failing");
     if (code == SQLITE_BUSY)
         return FAIL(error, STATUS_FAILED, "%s is locked by another program; close that, and try again", path);
     if (code == SQLITE_READONLY)

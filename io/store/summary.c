@@ -21,7 +21,8 @@ enum status store_count(struct store *store, struct store_counts *counts, struct
                      "(SELECT outcome NOT IN ('stopped', 'failed') FROM runs ORDER BY run_id DESC LIMIT 1) "
                      "FROM records",
                      NULL, n, 11, error));
-    *counts = (struct store_counts){n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], (double)n[9] / 1e6, n[10] && !n[4]};
+    *counts =
+        (struct store_counts){n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], (double)n[9] / 1e6, n[10] && !n[4]};
     return STATUS_OK;
 }
 

@@ -191,7 +191,9 @@ static void exchange(struct cpu_backend *cpu, enum slot slot, const float *from,
     if (!cpu_may_go_on(cpu))
         return;
     const int heads = cpu->config.heads, pieces = slot == SLOT_QKV ? 3 * heads : 1;
-    const size_t size = slot == SLOT_QKV ? cpu->head_size : slot == SLOT_HIDDEN ? cpu->config.hidden : cpu->config.width;
+    const size_t size = slot == SLOT_QKV      ? cpu->head_size
+                        : slot == SLOT_HIDDEN ? cpu->config.hidden
+                                              : cpu->config.width;
     float *dense = slot == SLOT_STREAM ? cpu->stream : slot == SLOT_HIDDEN ? cpu->wide : cpu->narrow;
     for (int row = 0; row < cpu->rows; row++) {
         for (int i = 0; i < pieces; i++) {

@@ -46,8 +46,8 @@ struct cpu_backend {
     size_t capacity;
     float *scratch; // TILE_ROWS x BLOCK_COLUMNS for each thread
 
-    float *turns;             // [position][cosines, sines][head size / 2]
-    int turn_rows;            // how many positions it has
+    float *turns;               // [position][cosines, sines][head size / 2]
+    int turn_rows;              // how many positions it has
     float turn_frequencies[64]; // what it was made from
 };
 

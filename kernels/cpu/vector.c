@@ -65,7 +65,8 @@ INLINE vec exp2_negative(vec x) {
     const float magic = 0x1.8p23F + 127; // adding it rounds x, and leaves the biased exponent in the low bits
     x = larger(splat(-80), x);
     vec whole = x + magic, f = x - (whole - magic);
-    vec p = 1 + f * (0.693146978F + f * (0.24022242F + f * (0.0555073377F + f * (0.00967151754F + f * 0.00132647352F))));
+    vec p =
+        1 + f * (0.693146978F + f * (0.24022242F + f * (0.0555073377F + f * (0.00967151754F + f * 0.00132647352F))));
     return p * (vec)((bits)whole << 23);
 }
 

@@ -25,7 +25,7 @@ constexpr int BATCH_TOKENS = 131072;
 constexpr double LONG_LAYER = 5e12; // operations; the host waits for each such layer, so that it can stop between them
 
 class CudaBackend : public backend {
-  public:
+public:
     explicit CudaBackend(const backend_config &config) : backend{}, config(config) {}
     CudaBackend(const CudaBackend &) = delete;
 
@@ -202,7 +202,7 @@ class CudaBackend : public backend {
             check(fatseq_attention_paths(attention, &to->anchored_share, &to->online_share, stream));
     }
 
-  private:
+private:
     const backend_config config;
     error failure = {};
     cudaStream_t stream = nullptr;
@@ -237,8 +237,9 @@ class CudaBackend : public backend {
     }
 
     bool check(fatseq_attention_status result) {
-        return result == FATSEQ_ATTENTION_OK ? ok()
-                                             : fail(result == FATSEQ_ATTENTION_NO_MEMORY, fatseq_attention_last_error());
+        return result == FATSEQ_ATTENTION_OK
+                   ? ok()
+                   : fail(result == FATSEQ_ATTENTION_NO_MEMORY, fatseq_attention_last_error());
     }
 
     bool fail(bool no_memory, const char *cause) {

@@ -15,7 +15,8 @@ namespace {
 
 constexpr int TILE_ROWS = 128, TILE_COLUMNS = 160; // 160 divides the width of every ESM-2
 constexpr int DEPTH_BYTES = 128, STAGES = 5, THREADS = 384;
-constexpr int UNIT_ROWS = 16, UNIT_COLUMNS = 32, UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS; // what a warp stores at once
+constexpr int UNIT_ROWS = 16, UNIT_COLUMNS = 32,
+              UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS; // what a warp stores at once
 constexpr int STAGING_BYTES = 4096;
 
 struct alignas(1024) Shared {
@@ -106,7 +107,8 @@ template <linear_role ROLE, Type TYPE> class Epilogue {
                 float2 y = {sums[half][16 * u + 2 * i], sums[half][16 * u + 2 * i + 1]};
                 if (TYPE == Type::FP8)
                     y = {y.x * input_scale[r], y.y * input_scale[r]};
-                y = {fmaf(y.x, SCALED ? scales[g].x : 1, biases[g].x), fmaf(y.y, SCALED ? scales[g].y : 1, biases[g].y)};
+                y = {fmaf(y.x, SCALED ? scales[g].x : 1, biases[g].x),
+                     fmaf(y.y, SCALED ? scales[g].y : 1, biases[g].y)};
                 if (ROLE == LINEAR_QKV && !IS_V)
                     y = fast_rotate(y, __fmul_rn(position[r], frequencies[g]));
                 ys[i] = ROLE == LINEAR_UP ? float2{fast_gelu(y.x), fast_gelu(y.y)} : y;
@@ -128,7 +130,7 @@ template <linear_role ROLE, Type TYPE> class Epilogue {
         }
     }
 
-  public:
+public:
     DEVICE Epilogue(const Product &product, int row, int column) : first_row(row), first_column(column) {
         UNROLL for (int u = 0; u < UNITS_ACROSS; u++) {
             const int at = min(column + UNIT_COLUMNS * u + lane, product.outputs - 1);

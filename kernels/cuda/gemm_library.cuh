@@ -13,7 +13,7 @@ namespace fatseq {
 size_t cublaslt_version();
 
 class LibraryGemm {
-  public:
+public:
     LibraryGemm() = default;
     LibraryGemm(const LibraryGemm &) = delete;
     ~LibraryGemm();
@@ -21,7 +21,7 @@ class LibraryGemm {
     // An FP8 product of LINEAR_UP or LINEAR_DOWN needs `scratch`, with 2 bytes for each output of each row.
     status run(const Product &product, void *scratch, cudaStream_t stream, error *error);
 
-  private:
+private:
     status multiply(const Product &product, void *raw, bool accumulate, cudaStream_t stream, error *error);
 
     cublasLtHandle_t handle = nullptr;

@@ -16,7 +16,7 @@ struct MemoryAccount {
 
 // One allocation that grows on demand. Growing loses the contents.
 class Buffer {
-  public:
+public:
     explicit Buffer(MemoryAccount &account) : account(account) {}
     Buffer(Buffer &&other) noexcept : account(other.account), data(other.data), size(other.size) {
         other.data = nullptr, other.size = 0;
@@ -46,7 +46,7 @@ class Buffer {
     char *bytes() const { return static_cast<char *>(data); }
     size_t capacity() const { return size; }
 
-  private:
+private:
     MemoryAccount &account;
     void *data = nullptr;
     size_t size = 0;
@@ -58,7 +58,7 @@ constexpr size_t aligned(size_t bytes) {
 
 // Hands out pieces of a few large allocations, which last as long as it does.
 class Arena {
-  public:
+public:
     explicit Arena(MemoryAccount &account) : account(account) {}
 
     template <class T> cudaError_t take(T **piece, size_t bytes) {
@@ -74,7 +74,7 @@ class Arena {
         return cudaSuccess;
     }
 
-  private:
+private:
     MemoryAccount &account;
     std::vector<Buffer> blocks;
     size_t used = 0;

@@ -48,7 +48,8 @@ __global__ void convert_row(const void *from, dtype stored, int columns, int rot
         else if (type == Type::FP16)
             static_cast<uint32_t *>(to)[at] = pack_fp16(pair.x, pair.y);
         else
-            static_cast<uint16_t *>(to)[at] = pack_fp8({pair.x / largest * FP8_LARGEST, pair.y / largest * FP8_LARGEST});
+            static_cast<uint16_t *>(to)[at] =
+                pack_fp8({pair.x / largest * FP8_LARGEST, pair.y / largest * FP8_LARGEST});
     }
 }
 

@@ -7,22 +7,23 @@
 namespace fatseq {
 
 struct DeviceLinear {
-    Product product;      // with all that does not depend on the batch filled in
+    Product product;       // with all that does not depend on the batch filled in
     RowScale hidden_bound; // an FP8 LINEAR_UP: the scale of the rows that it writes
 };
 
 // Copies tensors as they are stored, and converts them on the GPU.
 class WeightLoader {
-  public:
+public:
     explicit WeightLoader(MemoryAccount &account) : arena(account), staging(account) {}
 
     cudaError_t load_floats(const tensor &from, const float **to, cudaStream_t stream);
-    cudaError_t load_linear(const linear_weights &from, Type type, int head_size, DeviceLinear *to, cudaStream_t stream);
+    cudaError_t load_linear(const linear_weights &from, Type type, int head_size, DeviceLinear *to,
+                            cudaStream_t stream);
 
     // Frees what only loading needs.
     void rest() { staging.release(); }
 
-  private:
+private:
     cudaError_t upload(const std::vector<float> &from, const float **to, cudaStream_t stream);
 
     Arena arena;

@@ -36,7 +36,8 @@ void reference_linear(const struct linear_weights *linear, int head_size, const 
         const double scale = part == 0 ? M_LOG2E / sqrt(head_size) : 1;
         for (int i = 0; i < outputs; i += 2) {
             const int pair = i % head_size / 2, first = i - i % head_size + pair;
-            const double a = output_of(linear, part, first, row), b = output_of(linear, part, first + head_size / 2, row);
+            const double a = output_of(linear, part, first, row),
+                         b = output_of(linear, part, first + head_size / 2, row);
             const double angle = (float)position * linear->frequencies[pair];
             out[part * outputs + i] = scale * (a * cos(angle) - b * sin(angle));
             out[part * outputs + i + 1] = scale * (b * cos(angle) + a * sin(angle));

@@ -99,9 +99,9 @@ static bool chooses_paths(void) {
 
 static void test_lengths_around_tile_edges(void **state) {
     (void)state;
-    static const int32_t lengths[] = {1,   2,   3,   15,  16,  17,  23,  24,  25,  31,  32,  33,  47,  48,  49,
-                                      63,  64,  65,  95,  96,  97,  127, 128, 129, 191, 192, 193, 255, 256, 257,
-                                      383, 384, 385, 479, 480, 481, 511, 512, 513, 2049};
+    static const int32_t lengths[] = {1,   2,   3,   15,  16,  17,  23,  24,  25,  31,  32,  33,  47,  48,
+                                      49,  63,  64,  65,  95,  96,  97,  127, 128, 129, 191, 192, 193, 255,
+                                      256, 257, 383, 384, 385, 479, 480, 481, 511, 512, 513, 2049};
     const struct backend_usage usage = check(lengths, sizeof lengths / sizeof *lengths, NULL, 3e-6);
     if (chooses_paths())
         assert_true(usage.anchored_share == 0 && usage.online_share == 0);
@@ -206,9 +206,12 @@ static void test_many_sequences(void **state) {
 
 int run_attention_tests(void) {
     const struct CMUnitTest attention[] = {
-        cmocka_unit_test(test_lengths_around_tile_edges), cmocka_unit_test(test_a_common_offset_takes_the_anchored_path),
-        cmocka_unit_test(test_wild_scores_fall_back),     cmocka_unit_test(test_the_ends_of_the_range),
-        cmocka_unit_test(test_a_neighbour_full_of_nan),   cmocka_unit_test(test_many_sequences),
+        cmocka_unit_test(test_lengths_around_tile_edges),
+        cmocka_unit_test(test_a_common_offset_takes_the_anchored_path),
+        cmocka_unit_test(test_wild_scores_fall_back),
+        cmocka_unit_test(test_the_ends_of_the_range),
+        cmocka_unit_test(test_a_neighbour_full_of_nan),
+        cmocka_unit_test(test_many_sequences),
     };
     return cmocka_run_group_tests(attention, NULL, NULL);
 }

@@ -50,12 +50,9 @@ FATSEQ_ATTENTION_API fatseq_attention_status fatseq_attention_plan(fatseq_attent
                                                                    int32_t sequences, void *stream);
 
 /* Queues the work on `stream`. q, k and out are fp16, and v is bf16. `out` overlaps no input. `scale` is positive. */
-FATSEQ_ATTENTION_API fatseq_attention_status fatseq_attention_run(fatseq_attention *attention,
-                                                                  const fatseq_attention_tensor *q,
-                                                                  const fatseq_attention_tensor *k,
-                                                                  const fatseq_attention_tensor *v,
-                                                                  const fatseq_attention_tensor *out, float scale,
-                                                                  void *stream);
+FATSEQ_ATTENTION_API fatseq_attention_status
+fatseq_attention_run(fatseq_attention *attention, const fatseq_attention_tensor *q, const fatseq_attention_tensor *k,
+                     const fatseq_attention_tensor *v, const fatseq_attention_tensor *out, float scale, void *stream);
 
 /* Waits for `stream`, then gives the share of all scores since the last call that took the anchored path, and the
  * share that took the online path, at once or after another had failed. */

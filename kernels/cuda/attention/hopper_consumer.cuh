@@ -8,7 +8,7 @@
 namespace fatseq::attention {
 
 template <class L> class Consumer {
-  public:
+public:
     DEVICE Consumer(const Problem &problem, typename L::Shared &shared, int group)
         : problem(problem), shared(shared), group(group) {}
 
@@ -30,7 +30,7 @@ template <class L> class Consumer {
             await_turn(); // leaves no barrier half reached
     }
 
-  private:
+private:
     static constexpr int QK_STEPS = ceil_div(L::D, 16), TURN_BARRIERS = 1, VOTE_BARRIERS = 8;
 
     const Problem &problem;

@@ -40,7 +40,7 @@ DEVICE void produce(const HopperMaps &maps, const Problem &problem, typename L::
 #pragma unroll 1
         for (int key = 0; key < item.length + L::KEYS; key += L::KEYS, ring.advance()) {
             const uint32_t full = shared_address(&shared.full[ring.stage]);
-            const bool keys = key < item.length, values = key > 0;
+            const bool keys = key<item.length, values = key> 0;
             barrier_wait(shared_address(&shared.empty[ring.stage]), ring.parity ^ 1);
             barrier_expect(full, (keys + values) * L::KV_BYTES);
             if (keys)

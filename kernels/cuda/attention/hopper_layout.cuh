@@ -38,7 +38,7 @@ template <class Shape> struct HopperLayout : Shape {
         char k[STAGES][KV_BYTES], v[STAGES][KV_BYTES];
         char ones[ONES_BYTES + 16];
         uint64_t q_full[Q_STAGES], q_empty[Q_STAGES], full[STAGES], empty[STAGES];
-        Item items[Q_STAGES]; // a length of 0 ends the work
+        Item items[Q_STAGES];  // a length of 0 ends the work
         Item held[4 * GROUPS]; // each warp's current item, kept here to spare registers
     };
 };

@@ -15,7 +15,7 @@ template <class Shape, Softmax SOFTMAX> class MmaBlock {
     static constexpr int PACKED = SOFTMAX == Softmax::AUTO ? Shape::PACKED : 0;
     static constexpr int OUTPUTS = D / 2 + (TENSOR_SUM ? 4 : 0);
 
-  public:
+public:
     static constexpr int THREADS = 32 * Shape::WARPS, ROWS = 16 * STRIPS * Shape::WARPS;
     static constexpr int SHARED_BYTES = 2 * STAGES * TILE_BYTES;
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block gets on compute capability 8.6 and 8.9");
@@ -46,7 +46,7 @@ template <class Shape, Softmax SOFTMAX> class MmaBlock {
         write<false>();
     }
 
-  private:
+private:
     const Problem &problem;
     const Item item;
     const uint32_t shared;
@@ -98,7 +98,8 @@ template <class Shape, Softmax SOFTMAX> class MmaBlock {
     }
 
     DEVICE void scores(int stage) {
-        const uint32_t keys = shared + 2 * stage * TILE_BYTES + (lane / 16 * 8 + lane % 8) * ROW_BYTES + lane / 8 % 2 * 16;
+        const uint32_t keys =
+            shared + 2 * stage * TILE_BYTES + (lane / 16 * 8 + lane % 8) * ROW_BYTES + lane / 8 % 2 * 16;
         UNROLL for (auto &strip : s) {
             UNROLL for (float &score : strip) score = 0;
         }
@@ -187,7 +188,9 @@ template <class Shape, Softmax SOFTMAX> class MmaBlock {
         UNROLL for (int i = 0; i < STRIPS; i++) {
             float total[2];
             UNROLL for (int r = 0; r < 2; r++) {
-                total[r] = PAPER ? flash_t[i].total(r) : TENSOR_SUM ? o[i][OUTPUTS - 4 + 2 * r] : quad_sum(rows[i].sum[r]);
+                total[r] = PAPER        ? flash_t[i].total(r)
+                           : TENSOR_SUM ? o[i][OUTPUTS - 4 + 2 * r]
+                                        : quad_sum(rows[i].sum[r]);
             }
             good &= write_rows<D>(problem, item, first_row(i), o[i], total);
         }
@@ -196,7 +199,8 @@ template <class Shape, Softmax SOFTMAX> class MmaBlock {
 };
 
 template <class Shape, Softmax SOFTMAX>
-__global__ void __launch_bounds__(32 * Shape::WARPS, Shape::BLOCKS) mma_attention(const __grid_constant__ Problem problem) {
+__global__ void __launch_bounds__(32 * Shape::WARPS, Shape::BLOCKS)
+    mma_attention(const __grid_constant__ Problem problem) {
     extern __shared__ __align__(1024) char memory[];
     MmaBlock<Shape, SOFTMAX>(problem, shared_address(memory)).run();
 }

@@ -1,0 +1,164 @@
+"""Times whole runs of fatseq beside transformers.
+
+    python tests/bench/model.py gpu [8m 150m 650m] [--json FILE]
+    python tests/bench/model.py cpu [8m]
+
+A size whose weights cannot be had runs on a seeded random checkpoint of its shape, and the output says so.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from outside import load_reference, write_seeded_checkpoint  # noqa: E402
+from support import DATA, SHAPES, proteins, query, read_fasta, real_model, run_json, token_ids, write  # noqa: E402
+
+PROTEOME = DATA / "protein/human_swissprot_2021.fasta.gz"
+TITIN = DATA / "protein/titin_human_Q8WZ42.fasta"
+CONTEXT = (
+    "import ctypes as c, os; d = c.CDLL('libcuda.so.1'); x = c.c_void_p();"
+    "os._exit(d.cuInit(0) or d.cuDevicePrimaryCtxRetain(c.byref(x), 0))"
+)
+
+
+def sorted_batches(sequences: list[str], tokens: int) -> Iterator[list[str]]:
+    ordered = sorted(sequences, key=len, reverse=True)
+    while ordered:
+        count = max(1, tokens // (len(ordered[0]) + 2))
+        yield ordered[:count]
+        ordered = ordered[count:]
+
+
+@torch.inference_mode()
+def model_seconds(model: Any, batch: list[str]) -> float:
+    """One padded batch through transformers, with mean pooling."""
+    width = len(batch[0]) + 2
+    ids = torch.tensor([(token_ids(letters) + [1] * width)[:width] for letters in batch], device=model.device)
+    mask = ids != 1
+    mask.sum().item()  # waits for the copy
+    started = time.perf_counter()
+    states = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+    ((states * mask[..., None]).sum(1, dtype=torch.float32) / mask.sum(1, keepdim=True)).cpu()
+    return time.perf_counter() - started
+
+
+def best_seconds(model: Any, sequences: list[str], tokens: int, every: int) -> float:
+    """Model time over sorted batches. The longest are all timed, and of the rest one in `every` stands for its
+    neighbours. Each is run once before it is timed, since cuDNN plans each new shape."""
+    batches = list(sorted_batches(sequences, tokens))
+    groups = [[batch] for batch in batches[:3]] + [batches[i : i + every] for i in range(3, len(batches), every)]
+    total = 0.0
+    for group in groups:
+        model_seconds(model, group[len(group) // 2])
+        total += len(group) * model_seconds(model, group[len(group) // 2])
+    return total
+
+
+def process_seconds(*command: Any) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def fatseq(source: Path, folder: Path, *flags: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        database, started = Path(scratch, "out.sqlite"), time.perf_counter()
+        summary = run_json("embed", source, "-o", database, "--model", folder, *flags)
+        wall = time.perf_counter() - started
+        assert query(database, "SELECT count(*) FROM embeddings") == [(summary["read"],)]
+        return summary | {
+            "wall": wall,
+            "longest": query(database, "SELECT seconds FROM timings ORDER BY length DESC")[0][0],
+        }
+
+
+def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
+    sequences = [letters for _, letters in read_fasta(PROTEOME)]
+    short = write(scratch / "short.fa", proteins([100]))
+    titin = fatseq(TITIN, folder, "--device", "cuda")  # also lets fatseq hash the weights, once
+    runs = [fatseq(PROTEOME, folder, "--device", "cuda") for _ in range(3 if size == "8m" else 1)]
+    ours = sorted(runs, key=lambda run: run["wall"])[len(runs) // 2]
+    result = {
+        "proteome": ours["wall"],
+        "proteome_model_time": ours["model_seconds"],
+        "titin": ours["longest"],
+        "titin_alone": titin["longest"],
+        "titin_gib": titin["peak_gpu_memory"] / 2**30,
+        "softmax_shares": ours["softmax_shares"],
+    }
+    if size == "8m":
+        result["short_protein"] = statistics.median(fatseq(short, folder, "--device", "cuda")["wall"] for _ in range(3))
+        result["cuda_context"] = statistics.median(process_seconds("-S", "-c", CONTEXT) for _ in range(3))
+        sample = write(scratch / "sample.fa", {f"s{i}": letters for i, letters in enumerate(sequences[::100])})
+        result["sample"] = fatseq(sample, folder, "--device", "cuda")["wall"]
+        result["sample_transformers_as_usual"] = process_seconds(__file__, "usual", folder, sample)
+    if size == "650m":
+        result["proteome_fp8"] = fatseq(PROTEOME, folder, "--device", "cuda", "--precision", "fp8")["wall"]
+        giant = fatseq(write(scratch / "giant.fa", proteins([131070])), folder, "--device", "cuda")
+        result |= {"giant": giant["longest"], "giant_gib": giant["peak_gpu_memory"] / 2**30}
+
+    model = load_reference(folder, torch.half, "cuda")
+    result["proteome_transformers"] = best_seconds(model, sequences, 65536, every)
+    result["titin_transformers"] = min(model_seconds(model, [max(sequences, key=len)]) for _ in range(3))
+    result["proteome_ratio"] = result["proteome_transformers"] / result["proteome"]
+    result["titin_ratio"] = result["titin_transformers"] / result["titin"]
+    return result
+
+
+def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
+    sample = [letters for _, letters in read_fasta(DATA / "protein/ecoli_k12_UP000000625.fasta.gz")][:: 2 * every]
+    long = read_fasta(TITIN)[0][1][:10000]
+    model, result = load_reference(folder), {}
+    model_seconds(model, sample[:1])
+    for name, sequences in (("ecoli", sample), ("long", [long]), ("short_protein", [long[:100]])):
+        source = write(scratch / "in.fa", {f"s{i}": letters for i, letters in enumerate(sequences)})
+        result[name] = min(fatseq(source, folder, "--device", "cpu")["wall"] for _ in range(2))
+        passes = (sum(model_seconds(model, batch) for batch in sorted_batches(sequences, n)) for n in (1024, 2048))
+        result[f"{name}_transformers"] = min(passes)
+        result[f"{name}_ratio"] = result[f"{name}_transformers"] / result[name]
+    return result
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["usual"]:  # as people run it: fp32, one sequence at a time, in a process of its own
+        model = load_reference(Path(sys.argv[2]), device="cuda")
+        for _, letters in read_fasta(Path(sys.argv[3])):
+            model_seconds(model, [letters])
+        return
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=["gpu", "cpu"])
+    parser.add_argument("sizes", nargs="*", default=["8m"])
+    parser.add_argument("--every", type=int, default=11, help="how sparsely to sample the peer's work")
+    parser.add_argument("--json", type=Path)
+    arguments = parser.parse_args()
+    results = {}
+    for size in arguments.sizes:
+        with tempfile.TemporaryDirectory() as name:
+            scratch, folder = Path(name), real_model(size)
+            results[size] = {"weights": "real" if folder else "random"}
+            if not folder:
+                place = "cuda" if arguments.device == "gpu" else "cpu"
+                folder = write_seeded_checkpoint(scratch / "seeded", *SHAPES[size], 20, device=place)
+                time.sleep(2)  # fatseq remembers the hash only of a file that has settled
+            results[size] |= (on_gpu if arguments.device == "gpu" else on_cpu)(size, folder, scratch, arguments.every)
+        print(
+            size,
+            {key: float(f"{x:.4g}") if isinstance(x, float) else x for key, x in results[size].items()},
+            flush=True,
+        )
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Checkpoints that are damaged, or are not ESM-2."""
+
+import json
+import os
+import resource
+import struct
+
+import numpy as np
+import pytest
+from support import proteins, run, vectors, write, write_random_checkpoint
+
+QUERY = "esm.encoder.layer.1.attention.self.query.weight"
+
+
+def refusal(folder, tmp_path, status=3, **options):
+    source = write(tmp_path / "a.fa", proteins([20]))
+    stderr = run("embed", source, "--model", folder, "--device", "cpu", status=status, **options).stderr
+    assert stderr.count("\n") == 1 and not (tmp_path / "a.sqlite").exists()
+    return stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model_type": "bert"}, "model type is bert"),
+        ({"position_embedding_type": "absolute"}, "absolute positions"),
+        ({"vocab_size": 4107}, "vocabulary"),
+        ({"emb_layer_norm_before": True}, "emb_layer_norm_before"),
+        ({"hidden_act": "relu"}, "relu"),
+        ({"num_attention_heads": 4}, "head's size"),
+        ({"hidden_size": "wide"}, "hidden_size"),
+        ({"num_hidden_layers": 3}, "lacks the tensor"),
+        ({"num_hidden_layers": 1}, "more than the 1 layers"),
+        ({"intermediate_size": 64}, "is not 64 x 32"),
+    ],
+)
+def test_a_config_that_does_not_fit(change, cause, tmp_path):
+    folder = write_random_checkpoint(tmp_path / "m", edit=lambda config, tensors: config.update(change))
+    assert cause in refusal(folder, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({QUERY: np.zeros((32, 32), "i1")}, "has type I8"), ({QUERY + ".lora_A": np.zeros(1, "f4")}, "adapter")],
+)
+def test_tensors_that_are_not_read(change, cause, tmp_path):
+    folder = write_random_checkpoint(tmp_path / "m", edit=lambda config, tensors: tensors.update(change))
+    assert cause in refusal(folder, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        ("model.safetensors", lambda b: b[:-100], "cut short"),
+        ("model.safetensors", lambda b: b"", "too short"),
+        ("model.safetensors", lambda b: b"\xff" * 8 + b[8:], "length"),
+        ("model.safetensors", lambda b: b[:8] + b"[" + b[9:], "JSON"),
+        ("model.safetensors", lambda b: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("model.safetensors", None, "has no model.safetensors"),
+        ("config.json", lambda b: b[:-5], "config.json:1: not valid JSON"),
+        ("config.json", None, "has no config.json"),
+    ],
+)
+def test_a_damaged_file(name, damage, cause, tmp_path):
+    path = write_random_checkpoint(tmp_path / "m") / name
+    if damage:
+        path.write_bytes(damage(path.read_bytes()))
+    else:
+        path.unlink()
+    assert cause in refusal(path.parent, tmp_path)
+
+
+@pytest.mark.skipif("FATSEQ_TEST_SANITIZED" in os.environ, reason="the sanitizers need unlimited address space")
+def test_a_model_too_large_for_memory(tmp_path):
+    folder = write_random_checkpoint(tmp_path / "m")
+    os.truncate(folder / "model.safetensors", 8 << 30)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    assert "smaller model" in refusal(folder, tmp_path, 1, preexec_fn=cap, env={"OPENBLAS_NUM_THREADS": 1})
+
+
+def test_unaligned_tensors(embed, tmp_path):
+    path = write_random_checkpoint(tmp_path / "m") / "model.safetensors"
+    content = path.read_bytes()
+    end = 8 + struct.unpack("<Q", content[:8])[0]
+    assert json.loads(content[8:end]) and end % 4 == 0
+    path.write_bytes(struct.pack("<Q", end - 7) + content[8:end] + b" " + content[end:])
+    embed(write(tmp_path / "a.fa", proteins([20])))
+    embed("a.fa", "-o", "shifted", "--model", path.parent)
+    assert vectors("shifted") == vectors("a.sqlite")

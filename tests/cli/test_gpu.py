@@ -1,0 +1,103 @@
+"""What only a GPU run does."""
+
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from support import FATSEQ, cosine, pooled, proteins, query, run, run_json, vectors, write, write_random_checkpoint
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return write_random_checkpoint(tmp_path_factory.mktemp("wide"), 2, 320, 20)
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write(tmp_path / "in.fa", proteins([*range(1, 900, 3), 20000]))
+
+
+@pytest.mark.parametrize(("precision", "kernels"), [("mixed", None), ("mixed", "mma"), ("fp32", None), ("fp8", None)])
+def test_batches_and_workers_change_no_bit(precision, kernels, wide, source):
+    def embed(name, *flags):
+        run(
+            "embed",
+            source,
+            "-o",
+            name,
+            "--model",
+            wide,
+            "--precision",
+            precision,
+            *flags,
+            env={"FATSEQ_KERNELS": kernels},
+        )
+        return vectors(name)
+
+    assert embed("a", "--device", "cuda:0") == embed("b", "--device", "cuda:0,0", "--batch-tokens", 700)
+    assert query("b", "SELECT precision FROM runs") == [(precision,)]
+
+
+def test_a_batch_shrinks_when_memory_runs_out(wide, source):
+    run("embed", source, "-o", "roomy", "--model", wide, "--device", "cuda")
+    flags = ["--model", wide, "--device", "cuda", "--batch-tokens", 200000]
+    summary = run_json("embed", source, "-o", "tight", *flags, env={"FATSEQ_GPU_MEMORY": 64}, status=1)
+    assert (summary["embedded"], summary["failed"]) == (300, 1)
+    assert "does not fit" in query("tight", "SELECT note FROM records WHERE status = 'failed'")[0][0]
+    assert vectors("tight") == vectors("roomy")[:-1]
+    assert run_json("embed", source, "-o", "tight", *flags)["embedded"] == 1
+    assert vectors("tight") == vectors("roomy")
+
+
+def test_a_model_too_large_for_the_gpu(wide, source, tmp_path):
+    done = run("embed", source, "--model", wide, "--device", "cuda", env={"FATSEQ_GPU_MEMORY": 1}, status=1)
+    assert done.stderr.count("\n") == 1 and "smaller model" in done.stderr
+    assert not (tmp_path / "in.sqlite").exists()
+
+
+def test_fp16_overflow_is_redone_in_fp32(tmp_path):
+    def inflate(config, tensors):
+        tensors["esm.encoder.layer.0.intermediate.dense.weight"] *= np.float32(5e4)
+
+    folder = write_random_checkpoint(tmp_path / "loud", edit=inflate)
+    source = write(tmp_path / "in.fa", proteins([50, 300]))
+    for device in ("cuda", "cpu"):
+        run("embed", source, "-o", device, "--model", folder, "--device", device)
+    assert all("fp32" in note for (note,) in query("cuda", "SELECT note FROM records"))
+    assert cosine(pooled("cuda", 2, 2), pooled("cpu", 2, 2)) > 0.99999
+
+
+def test_fp8_is_announced_and_kept_apart(wide, source):
+    assert "approximate" in run("embed", source, "--model", wide, "--precision", "fp8").stderr
+    assert "approximations" in run("embed", source, "--precision", "mixed", status=2).stderr
+
+
+def test_a_stop_within_a_long_sequence(tmp_path):
+    folder = write_random_checkpoint(tmp_path / "deep", 100, 128, 8)
+    source = write(tmp_path / "in.fa", proteins([262000]))
+    with subprocess.Popen([FATSEQ, "embed", source, "--model", folder, "--device", "cuda"]) as process:
+        while not (tmp_path / "in.sqlite-wal").exists() and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.3)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 75
+    assert query("in.sqlite", "SELECT status FROM records") == [("pending",)]
+
+
+def test_the_human_proteome(published, data):
+    run(
+        "embed",
+        data / "protein/human_swissprot_2021.fasta.gz",
+        "-o",
+        "human",
+        "--model",
+        published("8m"),
+        "--device",
+        "cuda",
+    )
+    assert query("human", "SELECT count(*), max(stop) FROM embeddings WHERE dim = 320") == [(20370, 34350)]
+    assert query("human", "SELECT count(*), sum(reused), sum(seconds > 0) FROM timings") == [(20370, 66, 20304)]

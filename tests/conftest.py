@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from support import DATA, has_gpu, real_model, run_json, write_random_checkpoint
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FATSEQ_MODEL", raising=False)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A very small checkpoint of random weights, for tests of everything but the numbers."""
+    return write_random_checkpoint(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def embed(tiny):
+    """Embeds with the tiny checkpoint on the CPU, and gives the summary."""
+    return lambda *words, **options: run_json("embed", "--model", tiny, "--device", "cpu", *words, **options)
+
+
+@pytest.fixture
+def gpu():
+    if not has_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def data():
+    if not DATA.exists():
+        pytest.skip("needs the public data sets; see docs/development.md")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def published():
+    def folder_of(size):
+        if size != "8m" and not os.environ.get("FATSEQ_TEST_LARGE"):
+            pytest.skip("set FATSEQ_TEST_LARGE=1 to test the larger models")
+        return real_model(size) or pytest.skip(f"esm2-{size} cannot be downloaded")
+
+    return folder_of

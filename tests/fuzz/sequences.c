@@ -1,0 +1,31 @@
+// Fuzzes the sequence reader. Whatever the bytes, headers are UTF-8 and letters are letters.
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/sequence_reader.h"
+#include "tests/fuzz/memory_file.h"
+
+static bool is_utf8(const char *text) {
+    json_t *string = json_string(text);
+    json_decref(string);
+    return string != NULL;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    struct sequence_reader *reader;
+    const struct sequence_record *record;
+    struct error error;
+    if (sequence_reader_open(memory_file(bytes, size), 20, &reader, &error) != STATUS_OK)
+        return 0;
+    while (sequence_reader_next(reader, &record, &error) == STATUS_OK && record) {
+        if (!is_utf8(record->id) || !is_utf8(record->description) || strchr(record->id, ' ') || record->kept > 20)
+            abort();
+        for (int64_t i = 0; i < record->kept; i++) {
+            if (record->letters[i] != '*' && (record->letters[i] < 'A' || record->letters[i] > 'Z'))
+                abort();
+        }
+    }
+    sequence_reader_close(reader);
+    return 0;
+}
