@@ -60,14 +60,26 @@ INLINE float lane_sum(vec x) {
     return sum;
 }
 
-// 2^x for x <= 0, to 2e-7. It stops at 2^-80, so that what it multiplies stays clear of slow subnormals.
-INLINE vec exp2_negative(vec x) {
+enum { MOST_CHAINS = 6 };
+
+// Replaces each x <= 0 with 2^x, to 2e-7. It stops at 2^-80, so that what it multiplies stays clear of slow subnormals.
+// Each step waits for the one before, so several vectors go through them side by side.
+INLINE void powers_of_two(vec *x, int count) {
+    static const float terms[] = {0.00967151754F, 0.0555073377F, 0.24022242F, 0.693146978F, 1};
     const float magic = 0x1.8p23F + 127; // adding it rounds x, and leaves the biased exponent in the low bits
-    x = larger(splat(-80), x);
-    vec whole = x + magic, f = x - (whole - magic);
-    vec p =
-        1 + f * (0.693146978F + f * (0.24022242F + f * (0.0555073377F + f * (0.00967151754F + f * 0.00132647352F))));
-    return p * (vec)((bits)whole << 23);
+    vec whole[MOST_CHAINS], p[MOST_CHAINS];
+    UNROLL for (int i = 0; i < count; i++) x[i] = larger(splat(-80), x[i]);
+    UNROLL for (int i = 0; i < count; i++) whole[i] = x[i] + magic;
+    UNROLL for (int i = 0; i < count; i++) x[i] -= whole[i] - magic, p[i] = splat(0.00132647352F);
+    UNROLL for (int term = 0; term < 5; term++) {
+        UNROLL for (int i = 0; i < count; i++) p[i] = p[i] * x[i] + terms[term];
+    }
+    UNROLL for (int i = 0; i < count; i++) x[i] = p[i] * (vec)((bits)whole[i] << 23);
+}
+
+INLINE vec power_of_two(vec x) {
+    powers_of_two(&x, 1);
+    return x;
 }
 
 // Attention. Each lane is a query of its own, so the softmax needs no work across lanes, and keys and values are used
@@ -83,7 +95,7 @@ struct block {
 
 // sums[r] += a[r][i * step] * b[i] for i < depth
 INLINE void multiply(vec sums[TALL][WIDE], const float *const a[TALL], size_t step, vec b[][WIDE], int depth) {
-    _Pragma("GCC unroll 2") for (int i = 0; i < depth; i++) {
+    _Pragma("GCC unroll 4") for (int i = 0; i < depth; i++) {
         UNROLL for (int r = 0; r < TALL; r++) {
             vec x = splat(a[r][(size_t)i * step]);
             UNROLL for (int w = 0; w < WIDE; w++) sums[r][w] += x * b[i][w];
@@ -91,12 +103,15 @@ INLINE void multiply(vec sums[TALL][WIDE], const float *const a[TALL], size_t st
     }
 }
 
-// Scores past `keys` repeat the last key's, and are not used.
+// Stores the scores, and raises `top` to their maximum. Rows past `keys` repeat the last key's.
 INLINE void score_keys(struct block *block, const float *k, int keys, int size, vec top[WIDE]) {
     for (int j = 0; j < keys; j += TALL) {
         const float *rows[TALL];
-        vec sums[TALL][WIDE] = {{{0}}};
-        UNROLL for (int r = 0; r < TALL; r++) rows[r] = k + (size_t)(j + r < keys ? j + r : keys - 1) * size;
+        vec sums[TALL][WIDE];
+        UNROLL for (int r = 0; r < TALL; r++) {
+            rows[r] = k + (size_t)(keys == KEYS || j + r < keys ? j + r : keys - 1) * size;
+            UNROLL for (int w = 0; w < WIDE; w++) sums[r][w] = splat(0);
+        }
         multiply(sums, rows, 1, block->q, size);
         UNROLL for (int r = 0; r < TALL; r++) {
             UNROLL for (int w = 0; w < WIDE; w++) block->s[j + r][w] = sums[r][w];
@@ -111,14 +126,15 @@ INLINE void attend_keys(struct block *block, const float *k, const float *v, int
     vec top[WIDE], shrink[WIDE], sum[WIDE] = {{0}};
     memcpy(top, block->top, sizeof top);
     score_keys(block, k, keys, size, top);
-    for (int j = 0; j < keys; j++) {
-        UNROLL for (int w = 0; w < WIDE; w++) {
-            block->s[j][w] = exp2_negative(block->s[j][w] - top[w]);
-            sum[w] += block->s[j][w];
-        }
+    for (int j = 0; j < keys; j += 2) {
+        vec x[2 * WIDE];
+        UNROLL for (int i = 0; i < 2 * WIDE; i++) x[i] = block->s[j + i / WIDE][i % WIDE] - top[i % WIDE];
+        powers_of_two(x, 2 * WIDE);
+        UNROLL for (int i = 0; i < 2 * WIDE; i++) block->s[j + i / WIDE][i % WIDE] = x[i];
+        UNROLL for (int w = 0; w < WIDE; w++) sum[w] += j + 1 < keys ? x[w] + x[WIDE + w] : x[w];
     }
     UNROLL for (int w = 0; w < WIDE; w++) {
-        shrink[w] = exp2_negative(block->top[w] - top[w]);
+        shrink[w] = power_of_two(block->top[w] - top[w]);
         block->top[w] = top[w];
         block->sum[w] = block->sum[w] * shrink[w] + sum[w];
     }
@@ -144,7 +160,10 @@ INLINE void attend_block(const struct head *head, int first, int count, int size
 
     for (int key = 0; key < head->length; key += KEYS) {
         size_t at = (size_t)key * size;
-        attend_keys(&block, head->k + at, head->v + at, head->length - key < KEYS ? head->length - key : KEYS, size);
+        if (head->length - key >= KEYS) // a constant count makes for tighter loops
+            attend_keys(&block, head->k + at, head->v + at, KEYS, size);
+        else
+            attend_keys(&block, head->k + at, head->v + at, head->length - key, size);
     }
 
     for (int i = 0; i < size; i++) {
@@ -173,7 +192,7 @@ static void gelu(float *row, const float *bias, int count) {
         vec x = load(row + i) + load(bias + i), a = (vec)((bits)x & 0x7fffffff);
         vec tail = 0.00722390538F - a * 0.00049161501F;
         tail = -1 + a * (-1.15102275F + a * (-0.459531756F + a * (-0.0522095023F + a * tail)));
-        store(row + i, larger(splat(0), x) - a * exp2_negative(tail));
+        store(row + i, larger(splat(0), x) - a * power_of_two(tail));
     }
 }
 
