@@ -119,8 +119,8 @@ template <class Shape> cudaError_t launch_hopper_pass(const Problem &problem, cu
 // A shape's fallback: the same items, on the online path.
 template <class Shape> struct OnlineOf : Shape {
     static constexpr bool ONLINE = true;
-    static constexpr int STEP = Shape::GROUPS == 4 ? 64 : 128, PARTS = 1, PACKED = 0;
-    static constexpr bool TURNS = true, Q_IN_REGISTERS = Shape::D != 64 && Shape::D != 48;
+    static constexpr int STEP = Shape::D > 32 ? 64 : 128, PARTS = 1, PACKED = 0;
+    static constexpr bool TURNS = true, Q_IN_REGISTERS = Shape::D <= 32;
 };
 
 // A fast shape runs all items, and then its fallback runs those that failed, which is usually none.
