@@ -21,7 +21,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(IO REQUIRED IMPORTED_TARGET htslib sqlite3 jansson libcurl libxxhash>=0.8 nettle)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET htslib sqlite3 jansson libcurl libxxhash>=0.8 libzip nettle)
 pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas)
 
 include_directories(${PROJECT_SOURCE_DIR})
@@ -40,20 +40,23 @@ endif()
 
 # One library for each layer. Each links only to those below it.
 
-add_library(base STATIC base/error.c base/queue.c base/system.c base/tensor.c base/text.c)
-target_link_libraries(base PUBLIC Threads::Threads m)
+add_library(base STATIC base/array.c base/error.c base/queue.c base/system.c base/tensor.c base/text.c)
+target_link_libraries(base PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+file(RELATIVE_PATH module_directory ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/fatseq)
+target_compile_definitions(base PRIVATE FATSEQ_MODULE_DIRECTORY="${module_directory}")
 
 include(cmake/embed_text.cmake)
 embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 add_library(io STATIC
-    io/digest.c io/header.c io/http.c io/hub.c io/json.c io/safetensors.c io/sequence_reader.c io/text_stream.c
-    io/store/file.c io/store/records.c io/store/runs.c io/store/sql.c io/store/summary.c ${schema_source})
+    io/bed.c io/checkpoint.c io/digest.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c io/mutations.c
+    io/pickle.c io/piece.c io/record.c io/safetensors.c io/sequence_reader.c io/text_stream.c io/torch_file.c
+    io/store/file.c io/store/records.c io/store/results.c io/store/runs.c io/store/settings.c io/store/sql.c
+    io/store/summary.c ${schema_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
 
-add_library(kernels STATIC kernels/devices.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/steps.c)
-target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
-file(RELATIVE_PATH module_directory ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/fatseq)
-target_compile_definitions(kernels PRIVATE FATSEQ_MODULE_DIRECTORY="${module_directory}")
+add_library(kernels STATIC
+    kernels/devices.c kernels/cpu/attend.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/steps.c)
+target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP_C)
 function(add_vector_kernels name)
     add_library(vector_${name} OBJECT kernels/cpu/vector.c)
     target_compile_options(vector_${name} PRIVATE -ffp-contract=fast ${ARGN})
@@ -66,16 +69,20 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_library(model STATIC
-    model/catalog.c model/description.c model/encoder.c model/model.c model/synthetic.c model/tokenizer.c)
+    model/alphabet.c model/catalog.c model/description.c model/encoder.c model/family.c model/head.c model/model.c
+    model/source.c model/synthetic.c model/tensors.c model/tokenizer.c)
 target_link_libraries(model PUBLIC kernels io)
 
 add_library(pipelines STATIC
-    pipelines/batch.c pipelines/check.c pipelines/compute.c pipelines/crew.c pipelines/dispatch.c pipelines/embed.c
-    pipelines/estimate.c pipelines/intake.c pipelines/outputs.c pipelines/tally.c pipelines/trials.c)
+    pipelines/batch.c pipelines/check.c pipelines/cleaning.c pipelines/compute.c pipelines/crew.c pipelines/dispatch.c
+    pipelines/embed.c pipelines/estimate.c pipelines/intake.c pipelines/launch.c pipelines/marginals.c
+    pipelines/outputs.c pipelines/passes.c pipelines/reading.c pipelines/recipe.c pipelines/score.c pipelines/split.c
+    pipelines/tally.c pipelines/trials.c)
 target_link_libraries(pipelines PUBLIC model)
 
 add_executable(fatseq
-    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/flags.c app/info.c app/main.c app/models.c)
+    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/flags.c app/info.c app/main.c app/models.c
+    app/score.c)
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
 

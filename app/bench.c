@@ -95,7 +95,7 @@ enum status command_bench(const struct arguments *arguments, struct error *error
                                     .interrupt = {stop_requested, (void *)observer}};
     if (arguments->values[FLAG_PRECISION])
         TRY(precision_parse(arguments->values[FLAG_PRECISION], &config.precision, error));
-    TRY(devices_choose(flags_device(arguments), &list, error));
+    TRY(devices_choose(flags_devices(arguments).device, &list, error));
     if (*list.cpu_reason)
         say("running on the CPU: %s", list.cpu_reason);
     config.device = list.devices[0];

@@ -8,6 +8,7 @@
 enum status command_embed(const struct arguments *arguments, struct error *error);
 enum status command_check(const struct arguments *arguments, struct error *error);
 enum status command_info(const struct arguments *arguments, struct error *error);
+enum status command_score(const struct arguments *arguments, struct error *error);
 enum status command_models(const struct arguments *arguments, struct error *error);
 enum status command_doctor(const struct arguments *arguments, struct error *error);
 enum status command_bench(const struct arguments *arguments, struct error *error);

@@ -104,8 +104,8 @@ static void on_signal(int number) {
 }
 
 enum status console_observer(bool quiet, const struct observer **observer, struct error *error) {
-    static const struct observer talking = {say, show_progress, stop_requested};
-    static const struct observer silent = {say_nothing, show_nothing, stop_requested};
+    static const struct observer talking = {say, say, show_progress, stop_requested};
+    static const struct observer silent = {say_nothing, say, show_nothing, stop_requested};
     const struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, ignore = {.sa_handler = SIG_IGN};
     // A file that may not grow, or a log that has been closed, then makes a write fail and does not kill the run.
     if (sigaction(SIGINT, &stop, NULL) || sigaction(SIGTERM, &stop, NULL) || sigaction(SIGUSR1, &stop, NULL) ||
@@ -114,6 +114,13 @@ enum status console_observer(bool quiet, const struct observer **observer, struc
     is_terminal = isatty(STDERR_FILENO);
     *observer = quiet ? &silent : &talking;
     return STATUS_OK;
+}
+
+enum status check_output(struct error *error) {
+    if (!ferror(stdout))
+        return STATUS_OK;
+    return errno == EPIPE ? FAIL(error, STATUS_FAILED, "%s", "") // a reader that has had enough needs no telling
+                          : FAIL(error, STATUS_FAILED, "cannot write to standard output: %s", strerror(errno));
 }
 
 enum status print_json(json_t *value, struct error *error) {

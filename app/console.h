@@ -16,6 +16,9 @@ enum status console_observer(bool quiet, const struct observer **observer, struc
 // Replaces control characters in place, so that text from a file cannot steer the terminal or break a line.
 char *make_printable(char *text);
 
+// Fails once a write to standard output has.
+enum status check_output(struct error *error);
+
 // Prints a value to standard output, and frees it. NULL is taken for a lack of memory.
 enum status print_json(json_t *value, struct error *error);
 

@@ -49,7 +49,7 @@ static bool test_device(int device, enum precision precision) {
 }
 
 enum status command_doctor(const struct arguments *arguments, struct error *error) {
-    TRY(devices_check_request(flags_device(arguments), error));
+    TRY(devices_check_request(flags_devices(arguments).device, error));
     printf("fatseq    %s\n", FATSEQ_VERSION);
     printf("libraries htslib %s, SQLite %s, libcurl %s\n", hts_version(), sqlite3_libversion(),
            curl_version_info(CURLVERSION_NOW)->version);
@@ -60,7 +60,7 @@ enum status command_doctor(const struct arguments *arguments, struct error *erro
         printf("GPU       none: %s\n", error->text);
 
     struct device_list list;
-    TRY(devices_choose(flags_device(arguments), &list, error));
+    TRY(devices_choose(flags_devices(arguments).device, &list, error));
     bool healthy = test_device(DEVICE_CPU, PRECISION_FP32);
     for (int i = 0; i < list.count && list.devices[i] != DEVICE_CPU; i++) {
         healthy &= test_device(list.devices[i], PRECISION_MIXED);

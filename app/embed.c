@@ -8,6 +8,7 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "io/json.h"
+#include "pipelines/split.h"
 
 static int without_suffix(const char *name, int length, const char *const *suffixes) {
     for (; *suffixes; suffixes++) {
@@ -18,8 +19,21 @@ static int without_suffix(const char *name, int length, const char *const *suffi
     return length;
 }
 
-// data/proteins.fasta.gz goes to proteins.sqlite.
-static enum status name_database(const struct arguments *arguments, char path[PATH_MAX], struct error *error) {
+static enum status parse_shard(const char *text, struct shard_choice *shard, struct error *error) {
+    int64_t index, count;
+    const char *slash = text ? strchr(text, '/') : NULL;
+    if (!text)
+        return STATUS_OK;
+    if (!slash || !parse_integer(slash + 1, 1, MOST_SHARDS, &count) ||
+        !parse_integer(phrase_format("%.*s", (int)(slash - text), text).text, 0, count - 1, &index))
+        return FAIL(error, STATUS_USAGE, "--shard is I/N, with I from 0 to N - 1, not \"%s\"", text);
+    *shard = (struct shard_choice){(int)index, (int)count, false};
+    return STATUS_OK;
+}
+
+// data/proteins.fasta.gz goes to proteins.sqlite, and its shard 2/8 to proteins.2-of-8.sqlite.
+static enum status name_database(const struct arguments *arguments, struct shard_choice shard, char path[PATH_MAX],
+                                 struct error *error) {
     static const char *const packings[] = {".gz", ".bgz", ".bgzf", NULL};
     static const char *const formats[] = {".fasta", ".fa", ".faa",   ".fas", ".fna", ".fsa",
                                           ".pep",   ".aa", ".fastq", ".fq",  ".txt", NULL};
@@ -34,11 +48,12 @@ static enum status name_database(const struct arguments *arguments, char path[PA
                     arguments->operand_count > 1 ? "several inputs" : "a pipe as input");
     const char *name = strrchr(input, '/') ? strrchr(input, '/') + 1 : input;
     const int length = without_suffix(name, without_suffix(name, (int)strlen(name), packings), formats);
-    return path_format(path, error, "%.*s.sqlite", length, name);
+    return path_format(path, error, "%.*s%s.sqlite", length, name,
+                       shard.count ? phrase_format(".%d-of-%d", shard.index, shard.count).text : "");
 }
 
 static void say_summary(const struct embed_summary *s, const char *database, double seconds) {
-    say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, "residue").text,
+    say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, s->unit).text,
         as_duration(seconds).text, s->model, s->crew.devices, as_bytes((double)system_peak_memory()).text,
         s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text
                              : "");
@@ -68,14 +83,13 @@ enum status command_embed(const struct arguments *arguments, struct error *error
     struct embed_options options = {
         .request = flags_request(arguments),
         .database = database,
-        .device = flags_device(arguments),
+        .devices = flags_devices(arguments),
         .command = arguments->command_line,
-        .threads = (int)arguments->numbers[FLAG_THREADS],
-        .batch_tokens = (int32_t)arguments->numbers[FLAG_BATCH_TOKENS],
         .replace = arguments->values[FLAG_REPLACE],
     };
     TRY(flags_inputs(arguments, &options.inputs, error));
-    TRY(name_database(arguments, database, error));
+    TRY(parse_shard(arguments->values[FLAG_SHARD], &options.shard, error));
+    TRY(name_database(arguments, options.shard, database, error));
     TRY(console_observer(quiet, &observer, error));
 
     struct embed_summary summary;

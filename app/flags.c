@@ -17,9 +17,26 @@ static const struct {
     [FLAG_LAYERS] = {"layers", "L,...", "numbers from 0, negative ones from the end, last or all [last]", 0, 0},
     [FLAG_POOL] = {"pool", "P,...", "mean, cls, max [mean]", 0, 0},
     [FLAG_PER_RESIDUE] = {"per-residue", NULL, "also store a vector for each residue", 0, 0},
+    [FLAG_CONTEXT] = {"context", "C", "past the trained length: full, local or windows [full]", 0, 0},
+    [FLAG_TOP_KEYS] = {"top-keys", "K", "attend to the strongest keys only: a count or a share (approximate)", 0, 0},
+    [FLAG_TRIM] = {"trim", "T", "how to find those: tiles, which saves time, or exact, which costs it [tiles]", 0, 0},
+    [FLAG_WINDOW] = {"window", "N", "cut sequences into regions of this many letters, each with its own row", 1 << 24,
+                     0},
+    [FLAG_STEP] = {"step", "N", "letters from one window's start to the next [the window]", INT32_MAX, 0},
+    [FLAG_BED] = {"bed", "FILE", "embed these regions of the input", 0, 0},
+    [FLAG_STRAND] = {"strand", "S", "forward, or both for their mean [forward]", 0, 0},
+    [FLAG_SHARD] = {"shard", "I/N", "take only share I of N, from 0; fatseq merge joins them", 0, 0},
+    [FLAG_MUTATIONS] = {"mutations", "FILE", "a list, or a table with a column named mutant [every substitution]", 0,
+                        0},
+    [FLAG_METHOD] = {"method", "M", "masked-marginals, wt-marginals or pseudo-perplexity [masked-marginals]", 0, 0},
+    [FLAG_OFFSET] = {"offset", "N", "the number that the mutations give the first residue [1]", 0, 0},
+    [FLAG_MASK_EVERY] = {"mask-every", "N", "mask every Nth residue at once, for N passes in all [one at a time]",
+                         INT32_MAX, 0},
     [FLAG_REPLACE] = {"replace", NULL, "drop the records of earlier inputs, and reuse their vectors", 0, 0},
     [FLAG_ALPHABET] = {"alphabet", "A", "protein or dna [judged from each file's letters]", 0, 0},
-    [FLAG_MAX_LENGTH] = {"max-length", "N", "skip sequences with more residues", 1 << 24, DEFAULT_MAX_LENGTH},
+    [FLAG_MAX_LENGTH] = {"max-length", "N",
+                         "skip sequences with more letters [what makes 262,144 tokens of full attention]", MOST_LETTERS,
+                         0},
     [FLAG_HEAD_SIZE] = {"head-size", "N", "attention: 16, 24, 32, 48, 64 or 128 [each in turn]", 128, 0},
     [FLAG_HEADS] = {"heads", "N", "attention: how many heads", 256, 20},
     [FLAG_LENGTH] = {"length", "N", "tokens in a sequence [attention: 16384 on a GPU, else 2048; model: 512]", 1 << 22,
@@ -37,7 +54,7 @@ static const struct {
 static const char LETTERS[FLAG_COUNT] = {[FLAG_OUTPUT] = 'o', [FLAG_HELP] = 'h'};
 
 // *value is what follows "=" or a letter, or NULL.
-static enum status find_flag(const char *command, unsigned accepted, const char *word, int *flag, const char **value,
+static enum status find_flag(const char *command, uint64_t accepted, const char *word, int *flag, const char **value,
                              struct error *error) {
     const bool is_long = word[1] == '-';
     const int length = (int)strcspn(word, "=");
@@ -73,7 +90,7 @@ static enum status set_flag(int flag, const char *value, struct arguments *argum
     return STATUS_OK;
 }
 
-enum status flags_parse(const char *command, unsigned accepted, char **words, int count, struct arguments *arguments,
+enum status flags_parse(const char *command, uint64_t accepted, char **words, int count, struct arguments *arguments,
                         struct error *error) {
     arguments->operands = words;
     for (int flag = 0; flag < FLAG_COUNT; flag++)
@@ -96,7 +113,7 @@ enum status flags_parse(const char *command, unsigned accepted, char **words, in
     return STATUS_OK;
 }
 
-void flags_print_help(unsigned accepted) {
+void flags_print_help(uint64_t accepted) {
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         if (!(accepted >> flag & 1))
             continue;
@@ -114,23 +131,32 @@ void flags_print_help(unsigned accepted) {
 
 enum status flags_inputs(const struct arguments *arguments, struct input_options *inputs, struct error *error) {
     const char *alphabet = arguments->values[FLAG_ALPHABET];
-    if (alphabet && !strcmp(alphabet, "dna"))
-        return FAIL(error, STATUS_BAD_INPUT, "--alphabet dna needs a DNA model, and fatseq runs only protein models");
-    if (alphabet && strcmp(alphabet, "protein") != 0)
+    if (alphabet && strcmp(alphabet, PROTEIN.name) != 0 && strcmp(alphabet, DNA.name) != 0)
         return FAIL(error, STATUS_USAGE, "--alphabet is protein or dna, not \"%s\"", alphabet);
-    *inputs = (struct input_options){arguments->operands, arguments->operand_count, arguments->numbers[FLAG_MAX_LENGTH],
-                                     alphabet != NULL};
+    *inputs = (struct input_options){arguments->operands, arguments->operand_count, arguments->values[FLAG_BED],
+                                     alphabet, arguments->numbers[FLAG_MAX_LENGTH]};
     return STATUS_OK;
 }
 
 struct output_request flags_request(const struct arguments *arguments) {
     const char *const *values = arguments->values;
-    return (struct output_request){values[FLAG_MODEL], values[FLAG_PRECISION], values[FLAG_LAYERS], values[FLAG_POOL],
+    return (struct output_request){values[FLAG_MODEL],
+                                   values[FLAG_PRECISION],
+                                   values[FLAG_LAYERS],
+                                   values[FLAG_POOL],
+                                   values[FLAG_CONTEXT],
+                                   values[FLAG_TOP_KEYS],
+                                   values[FLAG_TRIM],
+                                   values[FLAG_WINDOW],
+                                   values[FLAG_STEP],
+                                   values[FLAG_STRAND],
                                    values[FLAG_PER_RESIDUE] != NULL};
 }
 
-const char *flags_device(const struct arguments *arguments) {
-    return arguments->values[FLAG_DEVICE] ? arguments->values[FLAG_DEVICE] : "auto";
+struct device_options flags_devices(const struct arguments *arguments) {
+    return (struct device_options){arguments->values[FLAG_DEVICE] ? arguments->values[FLAG_DEVICE] : "auto",
+                                   (int)arguments->numbers[FLAG_THREADS],
+                                   (int32_t)arguments->numbers[FLAG_BATCH_TOKENS]};
 }
 
 enum status flags_judge_skipped(const struct arguments *arguments, int64_t skipped, struct error *error) {

@@ -2,8 +2,8 @@
 #ifndef FATSEQ_APP_FLAGS_H
 #define FATSEQ_APP_FLAGS_H
 
+#include "pipelines/crew.h"
 #include "pipelines/intake.h"
-#include "pipelines/outputs.h"
 
 enum flag {
     FLAG_OUTPUT,
@@ -13,7 +13,19 @@ enum flag {
     FLAG_LAYERS,
     FLAG_POOL,
     FLAG_PER_RESIDUE,
+    FLAG_CONTEXT,
+    FLAG_TOP_KEYS,
+    FLAG_TRIM,
+    FLAG_WINDOW,
+    FLAG_STEP,
+    FLAG_BED,
+    FLAG_STRAND,
+    FLAG_SHARD,
     FLAG_REPLACE,
+    FLAG_MUTATIONS,
+    FLAG_METHOD,
+    FLAG_OFFSET,
+    FLAG_MASK_EVERY,
     FLAG_ALPHABET,
     FLAG_MAX_LENGTH,
     FLAG_HEAD_SIZE,
@@ -30,7 +42,7 @@ enum flag {
     FLAG_COUNT,
 };
 
-#define WITH(flag) (1U << FLAG_##flag)
+#define WITH(flag) (UINT64_C(1) << FLAG_##flag)
 
 struct arguments {
     const char *values[FLAG_COUNT]; // NULL if not given; "" for a switch that was
@@ -41,16 +53,16 @@ struct arguments {
 };
 
 // Moves the operands to the front of `words`. `accepted` is a sum of WITH().
-enum status flags_parse(const char *command, unsigned accepted, char **words, int count, struct arguments *arguments,
+enum status flags_parse(const char *command, uint64_t accepted, char **words, int count, struct arguments *arguments,
                         struct error *error);
 
 // Lists the flags with their defaults, on standard output.
-void flags_print_help(unsigned accepted);
+void flags_print_help(uint64_t accepted);
 
 // The parts of the arguments that several commands pass on.
 enum status flags_inputs(const struct arguments *arguments, struct input_options *inputs, struct error *error);
 struct output_request flags_request(const struct arguments *arguments);
-const char *flags_device(const struct arguments *arguments);
+struct device_options flags_devices(const struct arguments *arguments);
 
 // With --strict, a skipped record is bad input.
 enum status flags_judge_skipped(const struct arguments *arguments, int64_t skipped, struct error *error);

@@ -1,5 +1,4 @@
 // The command table, and the way from a command line to an exit status.
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,27 +6,34 @@
 #include "app/console.h"
 #include "base/text.h"
 
+#define ATTENDING (WITH(CONTEXT) | WITH(TOP_KEYS) | WITH(TRIM))
 #define READING                                                                                                        \
     (WITH(MODEL) | WITH(LAYERS) | WITH(POOL) | WITH(PER_RESIDUE) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT) |  \
-     WITH(QUIET))
+     WITH(QUIET) | ATTENDING | WITH(WINDOW) | WITH(STEP) | WITH(BED) | WITH(STRAND))
 #define COMPUTING (WITH(DEVICE) | WITH(PRECISION) | WITH(BATCH_TOKENS) | WITH(THREADS))
 
 static const struct command {
     const char *name, *operands, *summary, *details, *example;
     int fewest, most; // operands
-    unsigned flags;
+    uint64_t flags;
     enum status (*run)(const struct arguments *, struct error *);
 } COMMANDS[] = {
     {"embed", "INPUT...", "embed sequences into a SQLite database",
      "INPUT is FASTA or FASTQ, plain, gzip or bgzip; - is standard input. Running a command again adds only what is\n"
      "missing. An existing database's model, layers and pooling take the place of the defaults.\n",
      "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
-     READING | COMPUTING | WITH(OUTPUT) | WITH(REPLACE) | WITH(JSON), command_embed},
+     READING | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(JSON), command_embed},
     {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
      "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,
      READING | WITH(THREADS) | WITH(JSON), command_check},
     {"info", "DB", "show a database's model, settings, counts and runs", "", "info proteins.sqlite", 1, 1, WITH(JSON),
      command_info},
+    {"score", "WILDTYPE", "score mutations of a protein, or the pseudo-perplexity of several",
+     "A score is log p(mutant) - log p(wild type), summed over the substitutions: higher is fitter.\n",
+     "score wildtype.fasta --mutations scan.csv --model esm2-150m", 1, 1,
+     COMPUTING | ATTENDING | WITH(MODEL) | WITH(ALPHABET) | WITH(MUTATIONS) | WITH(METHOD) | WITH(OFFSET) |
+         WITH(MASK_EVERY) | WITH(QUIET),
+     command_score},
     {"models", "[fetch MODEL]", "list the models, or download one", "fetch prints the folder that the model is in.\n",
      "models fetch esm2-35m", 0, 2, WITH(JSON) | WITH(QUIET), command_models},
     {"doctor", "", "show devices and libraries, and test each device's arithmetic", "", "doctor", 0, 0, WITH(DEVICE),
@@ -42,7 +48,8 @@ static const struct command {
 enum { COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS };
 
 static void print_overview(void) {
-    printf("fatseq %s embeds protein sequences of any length.\n\nUsage: fatseq COMMAND [options]\n\n", FATSEQ_VERSION);
+    printf("fatseq %s embeds protein and DNA sequences of any length.\n\nUsage: fatseq COMMAND [options]\n\n",
+           FATSEQ_VERSION);
     for (int i = 0; i < COMMAND_COUNT; i++)
         printf("  %-9s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
     printf("\nExample: fatseq %s\nfatseq COMMAND --help shows a command's options.\n", COMMANDS[0].example);
@@ -67,14 +74,10 @@ static enum status find_command(const char *name, const struct command **command
 }
 
 static void quote_for_shell(char **words, int count, struct text *line) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./,:=+@";
     text_printf(line, "fatseq");
     for (int i = 1; i < count; i++) {
-        const char *quote = *words[i] && !words[i][strspn(words[i], plain)] ? "" : "'";
-        text_printf(line, " %s", quote);
-        for (const char *at = words[i]; *at; at++)
-            text_add(line, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
-        text_printf(line, "%s", quote);
+        text_add(line, " ", 1);
+        text_add_shell_word(line, words[i]);
     }
 }
 
@@ -113,7 +116,7 @@ int main(int count, char **words) {
     enum status status = command_line.failed ? FAIL_NO_MEMORY(&error) : run(words, count, command_line.data, &error);
     text_free(&command_line);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
-        status = FAIL(&error, STATUS_FAILED, "cannot write to standard output: %s", strerror(errno));
+        status = check_output(&error);
     if (status != STATUS_OK && *error.text)
         say("%s", error.text);
     return status == STATUS_NO_MEMORY ? STATUS_FAILED : (int)status;

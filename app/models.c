@@ -11,13 +11,19 @@ static bool is_downloaded(const struct catalog_entry *entry) {
     return source_has_weights(&(struct model_source){.entry = entry});
 }
 
+// In letters.
+static int trained_length(const struct model_description *d) {
+    return description_span(d) * d->family->tokenizer->widest;
+}
+
 static json_t *catalog_json(void) {
     json_t *list = json_array();
     for (const struct catalog_entry *e = CATALOG; e < CATALOG + CATALOG_SIZE; e++) {
         const struct model_description *d = &e->description;
-        json_t *row = json_pack("{ss ss si si si sI ss sb}", "name", e->name, "repo", e->repo, "layers", d->layers,
-                                "dim", d->width, "trained_length", d->family->trained_length, "bytes",
-                                (json_int_t)e->bytes, "licence", e->licence, "downloaded", is_downloaded(e));
+        json_t *row = json_pack("{ss ss ss si si si sI ss sb}", "name", e->name, "repo", e->repo, "alphabet",
+                                d->family->tokenizer->alphabet->name, "layers", d->layers, "dim", d->width,
+                                "trained_length", trained_length(d), "bytes", (json_int_t)catalog_bytes(e), "licence",
+                                e->licence, "downloaded", is_downloaded(e));
         if (json_array_append_new(list, row) != 0) {
             json_decref(list);
             return NULL;
@@ -27,12 +33,12 @@ static json_t *catalog_json(void) {
 }
 
 static void print_catalog(void) {
-    printf("%-11s%7s%6s%9s%10s  %-9s%-12s%s\n", "name", "layers", "dim", "trained", "size", "licence", "downloaded",
-           "repo");
+    printf("%-15s%-8s%7s%6s%9s%10s  %-17s%-12s%s\n", "name", "reads", "layers", "dim", "trained", "size", "licence",
+           "downloaded", "repo");
     for (const struct catalog_entry *e = CATALOG; e < CATALOG + CATALOG_SIZE; e++)
-        printf("%-11s%7d%6d%9d%10s  %-9s%-12s%s\n", e->name, e->description.layers, e->description.width,
-               e->description.family->trained_length, as_bytes((double)e->bytes).text, e->licence,
-               is_downloaded(e) ? "yes" : "no", e->repo);
+        printf("%-15s%-8s%7d%6d%9d%10s  %-17s%-12s%s\n", e->name, e->description.family->tokenizer->alphabet->name,
+               e->description.layers, e->description.width, trained_length(&e->description),
+               as_bytes(catalog_bytes(e)).text, e->licence, is_downloaded(e) ? "yes" : "no", e->repo);
 }
 
 static enum status fetch(const struct arguments *arguments, struct error *error) {
@@ -48,7 +54,7 @@ static enum status fetch(const struct arguments *arguments, struct error *error)
                         error)); // refuses another architecture before its weights come
     TRY(model_open(&source, observer, &model, error));
     const enum status status = model_verify(model, &digest, error);
-    path_folder(model->weights_path, folder);
+    path_folder(checkpoint_file(model->checkpoint, 0), folder);
     model_close(model);
     TRY(status);
     if (arguments->values[FLAG_JSON])

@@ -13,6 +13,7 @@ struct progress {
 // Only `stop_requested` may be called from other threads.
 struct observer {
     void (*note)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+    void (*notice)(const char *format, ...) __attribute__((format(printf, 1, 2))); // a note that --quiet lets through
     void (*progress)(const struct progress *progress); // cheap to call often; NULL ends the display
     bool (*stop_requested)(void);
 };

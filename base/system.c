@@ -2,6 +2,7 @@
 #include "base/system.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -95,6 +96,41 @@ enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct er
     if (!cache && !home)
         return FAIL(error, STATUS_FAILED, "there is no cache folder; set HOME or HF_HOME");
     return path_format(path, error, "%s%s/%s", cache ? cache : home, cache ? "" : "/.cache", below);
+}
+
+enum status path_absolute(const char *path, char absolute[PATH_MAX], struct error *error) {
+    char folder[PATH_MAX], real[PATH_MAX];
+    path_folder(path, folder);
+    if (!realpath(folder, real))
+        return FAIL(error, STATUS_BAD_INPUT, "%s: %s", folder, strerror(errno));
+    return path_format(absolute, error, "%s/%s", strcmp(real, "/") ? real : "",
+                       strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+}
+
+const char *temporary_folder(void) {
+    return system_variable("TMPDIR") ? system_variable("TMPDIR") : "/tmp";
+}
+
+enum status path_of_program(char path[PATH_MAX], struct error *error) {
+    return realpath("/proc/self/exe", path) ? STATUS_OK
+                                            : FAIL(error, STATUS_FAILED, "the program cannot find its own file");
+}
+
+enum status module_load(const char *file, const char *symbol, const void **found, struct error *error) {
+    char program[PATH_MAX], folder[PATH_MAX], path[PATH_MAX];
+    TRY(path_of_program(program, error));
+    path_folder(program, folder);
+    TRY(path_format(path, error, "%s/%s", folder, file));
+    if (access(path, F_OK) != 0)
+        TRY(path_format(path, error, "%s/%s/%s", folder, FATSEQ_MODULE_DIRECTORY, file));
+    if (access(path, F_OK) != 0)
+        return FAIL(error, STATUS_USAGE, "this build has no %s", file);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const char *const *version = *found = library ? dlsym(library, symbol) : NULL; // each starts with its version
+    if (!version)
+        return FAIL(error, STATUS_FAILED, "%s does not load: %s", file, dlerror());
+    return strcmp(*version, FATSEQ_VERSION) ? FAIL(error, STATUS_FAILED, "%s belongs to fatseq %s", path, *version)
+                                            : STATUS_OK;
 }
 
 enum status path_make_parents(const char *path, struct error *error) {

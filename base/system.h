@@ -31,6 +31,19 @@ void path_folder(const char *path, char folder[PATH_MAX]);
 // `below` in the user's cache folder.
 enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct error *error);
 
+// `path` from the root, whether or not it exists.
+enum status path_absolute(const char *path, char absolute[PATH_MAX], struct error *error);
+
+// TMPDIR, or /tmp.
+const char *temporary_folder(void);
+
+// This program's own file.
+enum status path_of_program(char path[PATH_MAX], struct error *error);
+
+// Loads a module that lies beside the program or in its installation's library folder, and finds a symbol in it. The
+// status is STATUS_USAGE if there is no such module.
+enum status module_load(const char *file, const char *symbol, const void **found, struct error *error);
+
 // Makes the folders that lead to `path`.
 enum status path_make_parents(const char *path, struct error *error);
 

@@ -25,8 +25,16 @@ size_t tensor_bytes(const struct tensor *tensor) {
     return tensor_count(tensor) * (tensor->dtype == DTYPE_F32 ? 4 : 2);
 }
 
+struct tensor tensor_slice(const struct tensor *tensor, int64_t first, int64_t count) {
+    struct tensor before = *tensor, slice = *tensor;
+    *(tensor->rows > 1 ? &before.rows : &before.columns) = first;
+    *(tensor->rows > 1 ? &slice.rows : &slice.columns) = count;
+    slice.data = (const char *)tensor->data + tensor_bytes(&before);
+    return slice;
+}
+
 void tensor_to_floats(const struct tensor *tensor, float *out) {
-    if (tensor->dtype == DTYPE_F32) {
+    if (tensor->dtype == DTYPE_F32 && tensor->data) {
         memcpy(out, tensor->data, tensor_bytes(tensor));
         return;
     }

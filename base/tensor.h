@@ -21,6 +21,9 @@ struct tensor {
 size_t tensor_count(const struct tensor *tensor);
 size_t tensor_bytes(const struct tensor *tensor);
 
+// `count` rows of a matrix, or elements of a vector, from `first` on.
+struct tensor tensor_slice(const struct tensor *tensor, int64_t first, int64_t count);
+
 // Writes all tensor_count() values as floats.
 void tensor_to_floats(const struct tensor *tensor, float *out);
 

@@ -59,6 +59,37 @@ void text_free(struct text *text) {
     *text = (struct text){0};
 }
 
+void text_add_cell(struct text *text, const char *from, const char *also) {
+    text_add(text, "", 0);
+    for (const char *at = from; *at; at++) {
+        const unsigned char c = *at;
+        if (c < ' ' || c == 0x7f || c == '"' || c == '%' || strchr(also, c) || (at == from && strchr("=+-@", c)))
+            text_printf(text, "%%%02X", c);
+        else
+            text_add(text, at, 1);
+    }
+}
+
+char *cell_decode(char *cell) {
+    char *to = cell;
+    for (const char *at = cell; *at; at++) {
+        const bool coded = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        *to++ = coded ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at;
+        at += coded ? 2 : 0;
+    }
+    *to = 0;
+    return cell;
+}
+
+void text_add_shell_word(struct text *text, const char *word) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./,:=+@";
+    const bool quoted = !*word || word[strspn(word, plain)];
+    text_add(text, "'", quoted);
+    for (const char *at = word; *at; at++)
+        text_add(text, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+    text_add(text, "'", quoted);
+}
+
 struct phrase phrase_format(const char *format, ...) {
     struct phrase phrase = {""};
     va_list arguments;
@@ -106,6 +137,22 @@ bool parse_integer(const char *text, int64_t lowest, int64_t highest, int64_t *v
     errno = 0;
     *value = strtoll(text, &end, 10);
     return isdigit((unsigned char)text[*text == '-']) && !*end && !errno && *value >= lowest && *value <= highest;
+}
+
+bool parse_duration(const char *text, double *seconds) {
+    static const char *const units[] = {"s", "m", "h", "d"};
+    static const double lengths[] = {1, 60, 3600, 86400, 0};
+    char *unit;
+    *seconds = strtod(text, &unit);
+    *seconds *= lengths[index_of(unit, units, 4)];
+    return *seconds > 0 && *seconds < 1e9;
+}
+
+int index_of(const char *name, const char *const *names, int count) {
+    int i = 0;
+    while (i < count && strcmp(name, names[i]) != 0)
+        i++;
+    return i;
 }
 
 static bool within_edits(const char *a, const char *b, int edits) { // NOLINT(misc-no-recursion): at most two deep

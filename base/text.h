@@ -20,6 +20,16 @@ void text_printf(struct text *text, const char *format, ...) __attribute__((form
 void text_add_utf8(struct text *text, uint32_t code_point);
 void text_free(struct text *text);
 
+// Adds `from` so that it stays one harmless cell of a table: control characters, '"', '%', those in `also`, and a first
+// character that starts a spreadsheet's formula become %XX, as in a URL.
+void text_add_cell(struct text *text, const char *from, const char *also);
+
+// Undoes that, in place.
+char *cell_decode(char *cell);
+
+// Adds one word for a POSIX shell.
+void text_add_shell_word(struct text *text, const char *word);
+
 // A short string that is returned by value, for use within one expression: printf("%s", as_count(n).text).
 struct phrase {
     char text[80];
@@ -33,6 +43,12 @@ struct phrase as_duration(double seconds);                // 2.4 s, 3 min 20 s, 
 
 // Reads a whole decimal number within the limits, and nothing else.
 bool parse_integer(const char *text, int64_t lowest, int64_t highest, int64_t *value);
+
+// Reads a time such as 90s, 30m, 4h or 1.5d.
+bool parse_duration(const char *text, double *seconds);
+
+// The place of `name` among `names`, or `count`.
+int index_of(const char *name, const char *const *names, int count);
 
 // Whether `typed` is within a slip or two of `word`.
 bool is_misspelling(const char *typed, const char *word);

@@ -47,6 +47,16 @@ enum status digest_file(const char *path, bool as_git_blob, struct digest *diges
     return status;
 }
 
+void digest_text(const char *text, struct digest *digest) {
+    struct sha256_ctx state;
+    uint8_t bytes[SHA256_DIGEST_SIZE];
+    nettle_sha256.init(&state);
+    nettle_sha256.update(&state, strlen(text), (const uint8_t *)text);
+    nettle_sha256.digest(&state, sizeof bytes, bytes);
+    *digest = (struct digest){""};
+    base16_encode_update(digest->hex, sizeof bytes, bytes);
+}
+
 enum status digest_file_once(const char *path, struct digest *digest, struct error *error) {
     struct stat about;
     if (stat(path, &about) != 0)

@@ -18,6 +18,8 @@ bool is_hex(const char *text, int digits);
 // The file's SHA-256, or its name as a Git blob.
 enum status digest_file(const char *path, bool as_git_blob, struct digest *digest, struct error *error);
 
+void digest_text(const char *text, struct digest *digest); // SHA-256
+
 // SHA-256, remembered in the user's cache for as long as the file's identity, size and times stay the same.
 enum status digest_file_once(const char *path, struct digest *digest, struct error *error);
 

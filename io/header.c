@@ -22,6 +22,22 @@ static size_t decode(const unsigned char *at, size_t available, uint32_t *code_p
     return more + 1;
 }
 
+void text_add_decoded(struct text *text, const char *raw, size_t length) {
+    text_add(text, "", 0);
+    for (size_t i = 0; i < length;) {
+        size_t plain = 0;
+        while (i + plain < length && (signed char)raw[i + plain] > 0)
+            plain++;
+        text_add(text, raw + i, plain);
+        i += plain;
+        if (i < length) {
+            uint32_t c;
+            i += decode((const unsigned char *)raw + i, length - i, &c);
+            text_add_utf8(text, c);
+        }
+    }
+}
+
 size_t header_split(const char *raw, size_t length, struct text *out) {
     size_t description = 0, end = 0; // `end` follows the last character that is not a space
     out->length = 0;

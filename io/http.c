@@ -165,6 +165,8 @@ static enum status request_once(struct transfer *transfer, const char *url, cons
         return STATUS_OK;
     if (code == 200 || code == 206)
         return STATUS_OK;
+    if (transfer->metadata)
+        transfer->metadata->absent = code == 404;
     transfer->may_retry = code == 429 || code >= 500;
     return FAIL(error, STATUS_FAILED, "the server answered %ld%s", code,
                 code == 401 || code == 403 ? " (it does not exist, or needs HF_TOKEN)"

@@ -18,6 +18,7 @@ struct http_request {
 struct http_metadata {
     char commit[80], etag[80];
     int64_t size;
+    bool absent; // the request failed because there is no such file
 };
 
 enum status http_describe(const struct http_request *request, struct http_metadata *metadata, struct error *error);

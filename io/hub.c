@@ -126,7 +126,9 @@ static enum status store_file(const char *repo, const char *file, const struct h
     return file_replace(path, metadata->commit, error);
 }
 
-enum status hub_download(const char *repo, const char *file, const struct observer *observer, struct error *error) {
+enum status hub_download(const char *repo, const char *file, const struct observer *observer, bool *absent,
+                         struct error *error) {
+    *absent = false;
     if (is_offline())
         return FAIL(error, STATUS_FAILED, "it is not in the cache, and HF_HUB_OFFLINE is set");
     const char *endpoint = system_variable("HF_ENDPOINT");
@@ -140,7 +142,9 @@ enum status hub_download(const char *repo, const char *file, const struct observ
         request.token = saved_token;
 
     struct http_metadata metadata;
-    TRY(http_describe(&request, &metadata, error));
+    const enum status described = http_describe(&request, &metadata, error);
+    *absent = metadata.absent;
+    TRY(described);
     if (!is_hex(metadata.commit, GIT_DIGITS) || metadata.size < 0 ||
         !(is_hex(metadata.etag, GIT_DIGITS) || is_hex(metadata.etag, SHA256_DIGITS)))
         return FAIL(error, STATUS_FAILED, "%s did not give the file's commit, checksum and size", endpoint);

@@ -12,7 +12,8 @@ bool hub_is_repo_name(const char *name);
 bool hub_find(const char *repo, const char *file, char path[PATH_MAX]);
 
 // Downloads a file of the main branch, checks it against the Hub's checksum, and only then puts it in the cache. Any
-// number of processes may do so at once.
-enum status hub_download(const char *repo, const char *file, const struct observer *observer, struct error *error);
+// number of processes may do so at once. *absent says whether it failed because the Hub has no such file.
+enum status hub_download(const char *repo, const char *file, const struct observer *observer, bool *absent,
+                         struct error *error);
 
 #endif

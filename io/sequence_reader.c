@@ -29,6 +29,7 @@ struct sequence_reader {
     const char *too_much;
 
     int64_t longest;
+    struct letter_sink sink;
     int marker;  // '>' or '@', once the first header has been found
     bool quoted; // the next header is in a spreadsheet's quotes
     bool joined; // the next header began in the middle of a line
@@ -117,8 +118,21 @@ static void hash_letters(struct sequence_reader *r) {
     r->hashed = r->letters.length;
 }
 
+static void pass_letters_on(struct sequence_reader *r) {
+    if (r->letters.failed)
+        fail(r, STATUS_NO_MEMORY, r->line, "out of memory");
+    if (r->failure.status != STATUS_OK ||
+        r->sink.take(r->sink.context, &r->record, r->letters.data, r->letters.length, &r->failure) != STATUS_OK)
+        r->at = r->end;
+    r->dropped += (int64_t)r->letters.length;
+    r->hashed = r->letters.length = 0;
+    r->allowance = LARGEST_RECORD;
+}
+
 // Takes the letters and stops that come next in the current block.
 static void take_letters(struct sequence_reader *r) {
+    if (r->sink.take && r->letters.length > SPILL) // not after the last letters, which may be final stops
+        pass_letters_on(r);
     if (!text_reserve(&r->letters, r->end - r->at)) {
         fail(r, STATUS_NO_MEMORY, r->line, "out of memory");
         return;
@@ -129,7 +143,7 @@ static void take_letters(struct sequence_reader *r) {
         *out++ = (char)(*at == '*' ? '*' : *at & 0xdf);
     r->at = at;
     r->letters.length = out - r->letters.data;
-    if ((int64_t)r->letters.length > r->longest + SPILL) {
+    if (!r->sink.take && (int64_t)r->letters.length > r->longest + SPILL) {
         hash_letters(r);
         r->dropped += (int64_t)r->letters.length - r->longest;
         r->hashed = r->letters.length = r->longest;
@@ -158,7 +172,9 @@ static bool read_sequence_line(struct sequence_reader *r, int64_t *symbols) {
                 return true;
             }
             ++*symbols;
-            if (c == '-' || c == '.') {
+            if (r->sink.take && (c == '-' || c == '.' ? r->sink.keeps_gaps : c < '0' || c > '9')) {
+                text_add(&r->letters, &(char){c == '.' ? '-' : (char)c}, 1);
+            } else if (c == '-' || c == '.') {
                 r->record.gaps++;
             } else if ((c < '0' || c > '9') && !r->record.stray.line) {
                 r->record.stray.line = r->line;
@@ -267,11 +283,14 @@ static void finish_letters(struct sequence_reader *r) {
     struct sequence_record *record = &r->record;
     hash_letters(r);
     record->fingerprint = XXH3_64bits_digest(&r->hash);
-    for (; !r->dropped && r->letters.length && r->letters.data[r->letters.length - 1] == '*'; r->letters.length--)
+    for (; (r->sink.take || !r->dropped) && r->letters.length && r->letters.data[r->letters.length - 1] == '*';
+         r->letters.length--)
         record->final_stops++;
+    if (r->sink.take)
+        pass_letters_on(r);
     record->letters = r->letters.data;
     record->length = letters_so_far(r);
-    record->kept = record->length < r->longest ? record->length : r->longest;
+    record->kept = r->sink.take ? 0 : record->length < r->longest ? record->length : r->longest;
 }
 
 enum status sequence_reader_next(struct sequence_reader *r, const struct sequence_record **record,
@@ -284,21 +303,25 @@ enum status sequence_reader_next(struct sequence_reader *r, const struct sequenc
         r->letters.length = r->hashed = 0;
         r->dropped = 0;
         r->allowance = LARGEST_RECORD + 2 * r->longest;
-        r->too_much = "one record goes on for more than 256 MiB, far past --max-length; are headers missing?";
+        r->too_much =
+            "one record goes on for more than 256 MiB, far past --max-length; are headers missing, or is --window?";
         (void)XXH3_64bits_reset(&r->hash); // cannot fail
         read_header(r);
         if (!(r->marker == '@' ? read_fastq_body(r) : read_fasta_body(r)))
             r->marker = END;
+        if (r->failure.status == STATUS_OK)
+            finish_letters(r);
     }
     if (r->failure.status != STATUS_OK) {
         *error = r->failure;
         return error->status;
     }
-    if (found) {
-        finish_letters(r);
-        *record = &r->record;
-    }
+    *record = found ? &r->record : NULL;
     return STATUS_OK;
+}
+
+void sequence_reader_stream(struct sequence_reader *reader, struct letter_sink sink) {
+    reader->sink = sink;
 }
 
 enum status sequence_reader_open(const char *path, int64_t longest, struct sequence_reader **opened,

@@ -3,6 +3,7 @@
 #define FATSEQ_IO_SEQUENCE_READER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -29,6 +30,18 @@ struct sequence_reader;
 // "-" is standard input. `path` must outlive the reader.
 enum status sequence_reader_open(const char *path, int64_t longest, struct sequence_reader **opened,
                                  struct error *error);
+
+// Takes the letters of each record in parts, before sequence_reader_next gives that record with none kept. A stray
+// character stays among them. Only the record's header is known by then.
+struct letter_sink {
+    enum status (*take)(void *context, const struct sequence_record *record, const char *letters, size_t count,
+                        struct error *error);
+    void *context;
+    bool keeps_gaps; // as '-'
+};
+
+// Makes the reader pass letters on as it goes, so that a record can have any length.
+void sequence_reader_stream(struct sequence_reader *reader, struct letter_sink sink);
 
 // Sets *record to NULL after the last. A file without records is an error.
 enum status sequence_reader_next(struct sequence_reader *reader, const struct sequence_record **record,

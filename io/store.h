@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "io/record.h"
 
 struct store;
 
@@ -23,9 +24,12 @@ enum status store_open(const char *path, enum store_mode mode, struct store **op
 // Drops whatever was not committed. Returns false if a reader kept a written database from becoming one file again.
 bool store_close(struct store *store);
 
+// Whether every input was read whole, and every record has its outcome. It takes no time.
+enum status store_is_complete(struct store *store, bool *complete, struct error *error);
+
 // Settings
 
-enum { MOST_SETTINGS = 24 };
+enum { MOST_SETTINGS = 32 };
 
 struct settings {
     int count;
@@ -37,6 +41,7 @@ struct settings {
 void settings_add(struct settings *settings, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 const char *settings_get(const struct settings *settings, const char *key); // NULL if absent
+bool setting_is(const struct settings *settings, const char *key, const char *value);
 
 // A database that has had no run has no settings.
 enum status store_read_settings(struct store *store, struct settings *settings, struct error *error);
@@ -45,7 +50,8 @@ enum status store_read_settings(struct store *store, struct settings *settings, 
 
 struct run_description {
     const char *command, *device, *precision;
-    bool replace; // hides the earlier sources now, and drops those that this run does not read again once it ends
+    bool without_log; // nobody will read the database meanwhile, so no write-ahead log is needed
+    bool replace;     // hides the earlier sources now, and drops those that this run does not read again once it ends
 };
 
 enum run_outcome { RUN_DONE, RUN_BAD_INPUT, RUN_REFUSED, RUN_STOPPED, RUN_FAILED };
@@ -64,23 +70,20 @@ enum status store_end_run(struct store *store, enum run_outcome outcome, struct 
 
 // Records. Those of an input are compared with the stored ones as they come, and only new ones are added.
 
-struct new_record {
-    int64_t line, length;
-    const char *id, *description;
-    const char *note;     // may be NULL
-    const uint8_t *hash;  // 16 bytes, of the cleaned letters; NULL for a skipped record
-    uint64_t fingerprint; // of the letters as they were read
-};
+#define SHARD_SOURCE "shard"
 
-// `path` is absolute, or "-" for any pipe. It must last until the input ends.
+// `path` is absolute, "-" for any pipe, or SHARD_SOURCE. It must last until the input ends.
 void store_begin_input(struct store *store, const char *path);
 
 // Sets *to_compute to the sequence's number if it has no result and has not been asked for in this run, else to 0.
-enum status store_add_record(struct store *store, const struct new_record *record, int64_t *to_compute,
+enum status store_add_record(struct store *store, const struct record *record, int64_t *to_compute,
                              struct error *error);
 
 // The input has been read whole. *known says whether the database already had all of it.
 enum status store_end_input(struct store *store, bool *known, struct error *error);
+
+// Makes the database a finished shard's.
+enum status store_put_manifest(struct store *store, const struct manifest *manifest, struct error *error);
 
 // Results. A sequence's vectors come before its outcome, with no commit between them.
 
@@ -90,12 +93,20 @@ struct sequence_outcome {
     bool failed;
     double seconds, batch_seconds;
     int batch_size;
+    int64_t run; // 0 for the current one
 };
 
 enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const float *vector,
                              int width, struct error *error);
-enum status store_put_residues(struct store *store, int64_t sequence, int layer, const float *rows, int64_t count,
-                               int width, struct error *error);
+
+// Consecutive rows, each of which stands for `span` letters. `start` counts from 1 within the sequence.
+struct rows {
+    const float *values;
+    int64_t count, start;
+    int span, width;
+};
+
+enum status store_put_rows(struct store *store, int64_t sequence, int layer, struct rows rows, struct error *error);
 enum status store_put_outcome(struct store *store, int64_t sequence, const struct sequence_outcome *outcome,
                               struct error *error);
 

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/tensor.h"
+#include "kernels/attention_rule.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -31,27 +32,44 @@ enum linear_role {
     // NORMED -> QKV. Q and K are rotated, with rotary pair i moved to elements 2i and 2i + 1 of its head, and Q is
     // multiplied by log2(e) / sqrt(head size), so that a score is a plain dot product in log2 units.
     LINEAR_QKV,
-    LINEAR_OUT,  // STREAM += CONTEXT
-    LINEAR_UP,   // NORMED -> HIDDEN, through the erf form of GELU
-    LINEAR_DOWN, // STREAM += HIDDEN
+    LINEAR_OUT,   // STREAM += CONTEXT
+    LINEAR_UP,    // NORMED -> HIDDEN, through the erf form of GELU
+    LINEAR_GATED, // NORMED -> HIDDEN, as SiLU of the first part times the second
+    LINEAR_DOWN,  // STREAM += HIDDEN
+};
+
+static inline int linear_parts(enum linear_role role) {
+    return role == LINEAR_QKV ? 3 : role == LINEAR_GATED ? 2 : 1;
+}
+
+// Where a norm is optional, one with no weight data is absent.
+struct norm_weights {
+    struct tensor weight, bias;
+    float epsilon;
 };
 
 struct linear_weights {
     enum linear_role role;
-    struct tensor weight[3], bias[3]; // [outputs][inputs] and [outputs]; only LINEAR_QKV has more than one part
+    struct tensor weight[3], bias[3]; // [outputs][inputs] and [outputs], for each part
     const float *frequencies;         // LINEAR_QKV: radians a position, for each of head size / 2 pairs
+    struct norm_weights norms[2];     // LINEAR_QKV, optional: of Q and of K, across all heads, before the rotation
+    float scale;                      // LINEAR_OUT and LINEAR_DOWN: multiplies what they add
 };
 
-struct norm_weights {
-    struct tensor weight, bias;
-    float epsilon;
+// STREAM = norm(scale * tokens[token] + positions[position])
+struct embedding_weights {
+    struct tensor tokens;
+    struct tensor positions;  // optional; no sequence may have more tokens than it has rows
+    struct norm_weights norm; // optional
+    int32_t dropped_token;    // whose row counts as zeros, or -1
 };
 
 struct packed_batch {
     int32_t sequences;
     const int32_t *offsets; // sequences + 1 of them: sequence i has tokens offsets[i] to offsets[i + 1] - 1
     const int32_t *tokens;
-    int32_t lead, trail; // special tokens at each end of a sequence, which mean and max pooling leave out
+    int32_t lead, trail;  // special tokens at each end of a sequence, which mean and max pooling leave out
+    const int32_t *picks; // the position in each sequence that POOL_CLS takes; NULL for the first
 };
 
 // Where `emit` puts a layer's results. The memory is the caller's, and is filled once `finish` has returned.
@@ -68,6 +86,8 @@ struct interrupt {
 
 struct backend_config {
     int32_t width, heads, hidden;
+    bool gated; // the layers have LINEAR_GATED, and not LINEAR_UP
+    struct attention_rule attention;
     enum precision precision; // the CPU computes in fp32 whatever this says
     int device;               // CUDA: which GPU
     int threads;              // CPU
@@ -82,7 +102,7 @@ struct backend_usage {
 };
 
 // Weights in a back end's own form. They live until it closes.
-struct backend_table;
+struct backend_embedding;
 struct backend_norm;
 struct backend_linear;
 
@@ -93,18 +113,19 @@ struct backend {
     enum precision precision; // what it really computes in
 
     // The tensors must outlive the back end, which may go on pointing at them. NULL means failure; see `finish`.
-    struct backend_table *(*load_table)(struct backend *, const struct tensor *rows);
+    struct backend_embedding *(*load_embedding)(struct backend *, const struct embedding_weights *);
     struct backend_norm *(*load_norm)(struct backend *, const struct norm_weights *);
     struct backend_linear *(*load_linear)(struct backend *, const struct linear_weights *);
 
     // A good number of tokens for a batch, given the memory that is free now.
     int32_t (*batch_tokens)(struct backend *);
 
-    void (*begin)(struct backend *, const struct packed_batch *);               // the batch must outlive `finish`
-    void (*embed)(struct backend *, const struct backend_table *, float scale); // tokens -> STREAM
-    void (*normalize)(struct backend *, const struct backend_norm *);           // STREAM -> NORMED
-    void (*project)(struct backend *, const struct backend_linear *);           // see enum linear_role
-    void (*attend)(struct backend *);                                           // QKV -> CONTEXT, within each sequence
+    void (*begin)(struct backend *, const struct packed_batch *); // the batch must outlive `finish`
+    // tokens -> STREAM, with a scale for each sequence. The scales need to last only through the call.
+    void (*embed)(struct backend *, const struct backend_embedding *, const float *scales);
+    void (*normalize)(struct backend *, const struct backend_norm *); // STREAM -> NORMED
+    void (*project)(struct backend *, const struct backend_linear *); // see enum linear_role
+    void (*attend)(struct backend *);                                 // QKV -> CONTEXT, within each sequence
     // Reads STREAM out, through a norm unless that is NULL. Only STREAM survives it.
     void (*emit)(struct backend *, const struct backend_norm *, const struct readout *);
     enum status (*finish)(struct backend *, struct error *);

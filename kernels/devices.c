@@ -2,46 +2,22 @@
 #include "kernels/devices.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/system.h"
 #include "kernels/cpu/cpu.h"
 
 static const struct cuda_module *loaded_module;
 static struct error load_failure;
 
-// The module lies beside the program, or in its installation's library folder.
-static enum status find_module(char path[PATH_MAX], struct error *error) {
-    char program[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
-    if (!slash)
-        return FAIL(error, STATUS_FAILED, "the program cannot find its own folder");
-    *slash = 0;
-    const char *const places[] = {".", FATSEQ_MODULE_DIRECTORY};
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
-        if (snprintf(path, PATH_MAX, "%s/%s/fatseq-cuda.so", program, places[i]) < PATH_MAX && !access(path, F_OK))
-            return STATUS_OK;
-    }
-    return FAIL(error, STATUS_FAILED, "this build has no CUDA module (fatseq-cuda.so); building one needs nvcc");
-}
-
 static void load_module(void) {
-    char path[PATH_MAX];
-    if (find_module(path, &load_failure) != STATUS_OK)
-        return;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const struct cuda_module *module = library ? dlsym(library, CUDA_MODULE_SYMBOL) : NULL;
-    if (!module)
-        error_format(&load_failure, STATUS_FAILED, "the CUDA module does not load: %s", dlerror());
-    else if (strcmp(module->version, FATSEQ_VERSION) != 0)
-        error_format(&load_failure, STATUS_FAILED, "%s belongs to fatseq %s", path, module->version);
-    else
-        loaded_module = module;
+    const void *module;
+    const enum status status = module_load("fatseq-cuda.so", CUDA_MODULE_SYMBOL, &module, &load_failure);
+    if (status == STATUS_USAGE)
+        error_format(&load_failure, status, "%s; building it needs nvcc", load_failure.text);
+    loaded_module = status == STATUS_OK ? module : NULL;
 }
 
 enum status devices_cuda_module(const struct cuda_module **module, struct error *error) {

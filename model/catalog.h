@@ -1,41 +1,28 @@
-// Finds a model by its short name, its Hub repository or its folder.
+// The models that have short names.
 #ifndef FATSEQ_MODEL_CATALOG_H
 #define FATSEQ_MODEL_CATALOG_H
 
-#include "base/observer.h"
-#include "base/system.h"
 #include "model/description.h"
 
 #define DEFAULT_MODEL "esm2-650m"
+#define USUAL_DNA_MODEL "nt-v2-100m"
 
 struct catalog_entry {
     const char *name, *repo, *licence;
-    const char *sha256; // of the weights
-    int64_t bytes;
+    struct model_description description; // a config.json that is at hand takes its place
+
+    // Only for weights that have been measured
+    const char *sha256;
     int fp8_error_percent; // of the per-residue matrix; see docs/numerics.md
-    struct model_description description;
 };
 
 extern const struct catalog_entry CATALOG[];
 extern const int CATALOG_SIZE;
 
-struct model_source {
-    char name[PATH_MAX]; // what finds it again from anywhere: a short name, a repository or an absolute path
-    const struct catalog_entry *entry; // NULL for a model that is not in the catalog
-    bool is_folder;
-};
+// About how large the download is.
+double catalog_bytes(const struct catalog_entry *entry);
 
-// Uses no network.
-enum status source_find(const char *request, struct model_source *source, struct error *error);
-
-bool source_has_weights(const struct model_source *source);
-
-// Describes the model without its weights. Only a repository that is neither listed nor cached needs the network.
-enum status source_describe(const struct model_source *source, const struct observer *observer,
-                            struct model_description *description, struct error *error);
-
-// Gives the paths of the model's two files, and downloads those that are missing.
-enum status source_fetch(const struct model_source *source, const struct observer *observer, char config[PATH_MAX],
-                         char weights[PATH_MAX], struct error *error);
+// The smallest model for an alphabet.
+const struct catalog_entry *catalog_smallest(const struct alphabet *alphabet);
 
 #endif

@@ -1,39 +1,31 @@
-// The model families, and their config.json.
+// Reads config.json.
 #include "model/description.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <string.h>
 
 #include "kernels/backend.h"
 
-const struct model_family ESM2 = {
-    .name = "ESM-2",
-    .tokenizer = &ESM_TOKENIZER,
-    .trained_length = 1022,
-    .prefix = "esm.",
-    .embeddings = "embeddings.word_embeddings.weight",
-    .final_norm = "encoder.emb_layer_norm_after",
-    .layer = "encoder.layer",
-    .attention_norm = "attention.LayerNorm",
-    .query = "attention.self.query",
-    .key = "attention.self.key",
-    .value = "attention.self.value",
-    .attention_out = "attention.output.dense",
-    .feed_forward_norm = "LayerNorm",
-    .up = "intermediate.dense",
-    .down = "output.dense",
-    .layer_frequencies = "attention.self.rotary_embeddings.inv_freq",
-    .shared_frequencies = "rotary_embeddings.inv_freq",
-};
+#define UNSUPPORTED(error, format, ...)                                                                                \
+    FAIL(error, STATUS_BAD_INPUT,                                                                                      \
+         format "; fatseq runs ESM-1b, ESM-1v, ESM-2, ESM C and Nucleotide Transformer v1 and v2", __VA_ARGS__)
 
 static const char *string_in(const json_t *config, const char *key, const char *otherwise) {
     const char *value = json_string_value(json_object_get(config, key));
     return value ? value : otherwise;
 }
 
-static enum status read_size(const json_t *config, const char *key, int32_t highest, int32_t *size,
+// The older name of a key, where the config lacks the newer.
+static const char *key_in(const json_t *config, const char *newer, const char *older) {
+    return json_object_get(config, newer) || !json_object_get(config, older) ? newer : older;
+}
+
+// `otherwise` is 0 for a key that must be there.
+static enum status read_size(const json_t *config, const char *key, int32_t otherwise, int32_t highest, int32_t *size,
                              struct error *error) {
-    const json_int_t value = json_integer_value(json_object_get(config, key));
+    const json_t *entry = json_object_get(config, key);
+    const json_int_t value = entry && !json_is_null(entry) ? json_integer_value(entry) : otherwise;
     if (value < 1 || value > highest)
         return FAIL(error, STATUS_BAD_INPUT, "%s is not a whole number from 1 to %d", key, highest);
     *size = (int32_t)value;
@@ -50,41 +42,78 @@ static enum status read_real(const json_t *config, const char *key, double other
     return STATUS_OK;
 }
 
-// Several architectures call themselves "esm". None may be run as if it were ESM-2.
-static enum status check_is_esm2(const json_t *config, struct error *error) {
-    const char *type = string_in(config, "model_type", "none");
+static bool is_set(const json_t *config, const char *key) {
+    const json_t *value = json_object_get(config, key);
+    return value && !json_is_null(value) && !json_is_false(value);
+}
+
+// Several architectures call themselves "esm", and differ in their positions and their vocabulary.
+static enum status describe_esm(const json_t *config, struct model_description *d, struct error *error) {
     const char *positions = string_in(config, "position_embedding_type", "absolute");
     const char *activation = string_in(config, "hidden_act", "gelu");
-#define UNSUPPORTED(format, ...) FAIL(error, STATUS_BAD_INPUT, format ", and fatseq runs ESM-2 models", __VA_ARGS__)
-    if (strcmp(type, "esm") != 0)
-        return UNSUPPORTED("the model type is %.40s", type);
-    if (strcmp(positions, "rotary") != 0)
-        return UNSUPPORTED("the model has %.40s positions, like ESM-1b", positions);
-    if (strcmp(activation, "gelu") != 0)
-        return UNSUPPORTED("the activation is %.40s", activation);
-    if (json_integer_value(json_object_get(config, "vocab_size")) != ESM_TOKENIZER.vocabulary)
-        return UNSUPPORTED("the vocabulary does not have %d tokens", ESM_TOKENIZER.vocabulary);
-    static const char *const switches[] = {"emb_layer_norm_before", "is_folding_model", "is_decoder", "rope_scaling"};
-    for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
-        const json_t *value = json_object_get(config, switches[i]);
-        if (value && !json_is_null(value) && !json_is_false(value))
-            return UNSUPPORTED("%s is set", switches[i]);
-    }
-#undef UNSUPPORTED
+    const bool learned = !strcmp(positions, "absolute");
+    TRY(read_size(config, "vocab_size", 0, INT32_MAX, &d->vocabulary, error));
+    const bool is_dna = d->vocabulary > KMERS && d->vocabulary <= KMERS + 64;
+    if (!learned && strcmp(positions, "rotary") != 0)
+        return UNSUPPORTED(error, "the model has %.40s positions", positions);
+    if (!is_dna && (d->vocabulary < 33 || d->vocabulary > 64))
+        return UNSUPPORTED(error, "a vocabulary of %d tokens is neither amino acids nor 6-mers", d->vocabulary);
+    d->family = is_dna ? (learned ? &NT1 : &NT2) : (learned ? &ESM1 : &ESM2);
+    if (strcmp(activation, "gelu") != 0 && (!d->family->gated || strcmp(activation, "silu") != 0))
+        return UNSUPPORTED(error, "the activation is %.40s", activation);
+
+    int32_t rows, padding;
+    TRY(read_size(config, "intermediate_size", 0, 65536, &d->hidden, error));
+    TRY(read_size(config, "max_position_embeddings", d->family == &NT2 ? 2050 : 1026, 1 << 20, &rows, error));
+    TRY(read_size(config, "pad_token_id", 1, 64, &padding, error));
+    TRY(read_real(config, "layer_norm_eps", 1e-12, &d->norm_epsilon, error));
+    d->first_position = padding + 1;
+    d->trained_tokens = rows - d->first_position;
+    d->token_dropout = is_set(config, "token_dropout");
+    d->embedding_norm = is_set(config, "emb_layer_norm_before");
+    d->branch_scale = 1;
     return STATUS_OK;
 }
 
+static enum status describe_esmc(const json_t *config, struct model_description *d, struct error *error) {
+    const char *activation = string_in(config, "hidden_act", "silu");
+    if (strcmp(activation, "silu") != 0)
+        return UNSUPPORTED(error, "the activation is %.40s", activation);
+    if (json_is_false(json_object_get(config, "scale_residue")))
+        return UNSUPPORTED(error, "%s is off", "scale_residue");
+    d->family = &ESMC;
+    TRY(read_size(config, "vocab_size", 64, 4096, &d->vocabulary, error));
+    if (d->vocabulary < 33)
+        return UNSUPPORTED(error, "a vocabulary of %d tokens is not ESM C's", d->vocabulary);
+    TRY(read_size(config, "intermediate_size", (8 * d->width + 765) / 768 * 256, 65536, &d->hidden, error));
+    d->norm_epsilon = 1e-5F;
+    d->branch_scale = (float)(1 / sqrt(d->layers / 36.0));
+    return read_size(config, "max_position_embeddings", 2048, 1 << 20, &d->trained_tokens, error);
+}
+
 static enum status describe(const json_t *config, struct model_description *d, struct error *error) {
-    TRY(check_is_esm2(config, error));
-    d->family = &ESM2;
-    TRY(read_size(config, "num_hidden_layers", MOST_LAYERS, &d->layers, error));
-    TRY(read_size(config, "hidden_size", 16384, &d->width, error));
-    TRY(read_size(config, "num_attention_heads", 1024, &d->heads, error));
-    TRY(read_size(config, "intermediate_size", 65536, &d->hidden, error));
-    TRY(read_real(config, "layer_norm_eps", 1e-12, &d->norm_epsilon, error));
-    TRY(read_real(config, "rope_theta", 10000, &d->rotary_base, error));
-    // Training dropped 15% x 80% of the tokens, and inference makes up for having none masked.
-    d->embedding_scale = json_is_true(json_object_get(config, "token_dropout")) ? 0.88F : 1;
+    static const char *const switches[] = {"is_folding_model", "is_decoder", "rope_scaling", "hyena_framework"};
+    // Nucleotide Transformer v2 brings code of its own, and so its config names no type.
+    const char *type = string_in(config, "model_type", json_object_get(config, "add_bias_fnn") ? "esm" : "not given");
+    const json_t *rope = json_object_get(config, "rope_parameters");
+    const bool is_esmc = !strcmp(type, "esmc");
+    if (!is_esmc && strcmp(type, "esm") != 0)
+        return UNSUPPORTED(error, "the model type is %.40s", type);
+    if (strcmp(string_in(rope, "rope_type", "default"), "default") != 0)
+        return UNSUPPORTED(error, "the rotary positions are of type %.40s", string_in(rope, "rope_type", ""));
+    for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
+        if (is_set(config, switches[i]))
+            return UNSUPPORTED(error, "%s is set", switches[i]);
+    }
+
+    *d = (struct model_description){0};
+    TRY(read_size(config, key_in(config, "num_hidden_layers", "n_layers"), 0, MOST_LAYERS, &d->layers, error));
+    TRY(read_size(config, key_in(config, "hidden_size", "d_model"), 0, 16384, &d->width, error));
+    TRY(read_size(config, key_in(config, "num_attention_heads", "n_heads"), 0, 1024, &d->heads, error));
+    TRY(read_real(is_esmc && json_is_object(rope) ? rope : config, "rope_theta", 10000, &d->rotary_base, error));
+    TRY((is_esmc ? describe_esmc : describe_esm)(config, d, error));
+    if (d->trained_tokens < 16)
+        return FAIL(error, STATUS_BAD_INPUT, "max_position_embeddings leaves room for fewer than 16 tokens");
     if (d->width % d->heads || !backend_supports_head_size(d->width / d->heads))
         return FAIL(error, STATUS_BAD_INPUT,
                     "%d heads in a width of %d; a head's size must be 16, 24, 32, 48, 64 or 128", d->heads, d->width);
@@ -99,21 +128,22 @@ enum status description_read(const char *path, struct model_description *descrip
     if (!config && cause.line > 0)
         return FAIL(error, STATUS_BAD_INPUT, "%s:%d: not valid JSON: %s", path, cause.line, cause.text);
     if (!config)
-        return FAIL(error, STATUS_BAD_INPUT, "%s cannot be read; a model needs config.json and model.safetensors",
-                    path);
+        return FAIL(error, STATUS_BAD_INPUT, "%s cannot be read; a model needs it beside its weights", path);
     const enum status status = describe(config, description, error);
     json_decref(config);
     return status == STATUS_OK ? status : FAIL(error, status, "%s: %s", path, error->text);
 }
 
-static double layer_parameters(const struct model_description *d) {
-    return (4.0 * d->width + 2.0 * d->hidden) * d->width;
+int32_t description_span(const struct model_description *description) {
+    return description->trained_tokens - description->family->tokenizer->lead - description->family->tokenizer->trail;
 }
 
-double description_work(const struct model_description *description, int layers, int64_t residues) {
-    const double tokens = (double)tokenizer_count(description->family->tokenizer, residues);
-    return tokens *
-           (description->width + layers * (2 * layer_parameters(description) + 4 * tokens * description->width));
+static double layer_parameters(const struct model_description *d) {
+    return (4.0 * d->width + (d->family->gated ? 3.0 : 2.0) * d->hidden) * d->width;
+}
+
+double description_work(const struct model_description *description, int layers, double tokens, double keys) {
+    return tokens * (description->width + layers * (2 * layer_parameters(description) + 4 * keys * description->width));
 }
 
 double description_parameters(const struct model_description *description) {

@@ -2,39 +2,28 @@
 #ifndef FATSEQ_MODEL_DESCRIPTION_H
 #define FATSEQ_MODEL_DESCRIPTION_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/error.h"
-#include "model/tokenizer.h"
+#include "model/family.h"
 
 enum { MOST_LAYERS = 255 };
 
-// A family's checkpoints name their tensors alike. Norms and linear layers add ".weight" and ".bias" to these names,
-// and those within a layer follow `layer` and its number.
-struct model_family {
-    const char *name;
-    const struct tokenizer *tokenizer;
-    int32_t trained_length; // in residues
-    const char *prefix;     // which a checkpoint without a head leaves out
-    const char *embeddings, *final_norm, *layer;
-    const char *attention_norm, *query, *key, *value, *attention_out, *feed_forward_norm, *up, *down;
-    const char *layer_frequencies, *shared_frequencies;
-};
-
-extern const struct model_family ESM2;
-
 struct model_description {
     const struct model_family *family;
-    int32_t layers, width, heads, hidden;
-    float norm_epsilon, embedding_scale, rotary_base;
+    int32_t layers, width, heads, hidden, vocabulary;
+    int32_t trained_tokens; // in a sequence, special ones included; with learned positions, also the most it can take
+    float norm_epsilon, rotary_base;
+    float branch_scale; // multiplies what each half of a layer adds to the stream
+    bool token_dropout, embedding_norm;
+    int32_t first_position; // the row of a learned position table that the first token takes
 };
 
 // Reads a config.json, and refuses an architecture that the forward pass does not run.
 enum status description_read(const char *path, struct model_description *description, struct error *error);
 
-// Floating-point operations for one sequence, through the first `layers` layers.
-double description_work(const struct model_description *description, int layers, int64_t residues);
+// How many tokens of letters fit in the trained length.
+int32_t description_span(const struct model_description *description);
+
+// Floating-point operations through the first `layers` layers, for `tokens` that each attend to `keys`.
+double description_work(const struct model_description *description, int layers, double tokens, double keys);
 
 double description_parameters(const struct model_description *description);
 

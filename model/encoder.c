@@ -11,18 +11,35 @@ struct layer {
 };
 
 struct encoder {
-    const struct model_description *description;
+    const struct model *model;
     struct backend *backend;
-    struct backend_table *embeddings;
+    struct backend_embedding *embedding;
     struct backend_norm *final_norm;
     struct layer layers[];
 };
 
+// Training zeroed 15% x 80% of the tokens, and a model with token dropout makes up for a sequence's own share.
+static float *embedding_scales(const struct model *model, const struct packed_batch *batch) {
+    float *scales = malloc(sizeof *scales * batch->sequences);
+    for (int i = 0; scales && i < batch->sequences; i++) {
+        int masks = 0;
+        for (int at = batch->offsets[i]; at < batch->offsets[i + 1]; at++)
+            masks += batch->tokens[at] == model->embedding.dropped_token;
+        const float share = (float)masks / (float)(batch->offsets[i + 1] - batch->offsets[i]);
+        scales[i] = model->description.token_dropout ? 0.88F / (1 - share) : 1;
+    }
+    return scales;
+}
+
 enum status encoder_forward(struct encoder *encoder, const struct packed_batch *batch, const struct tap *taps,
                             int tap_count, struct error *error) {
     struct backend *b = encoder->backend;
+    float *scales = embedding_scales(encoder->model, batch);
+    if (!scales)
+        return FAIL_NO_MEMORY(error);
     b->begin(b, batch);
-    b->embed(b, encoder->embeddings, encoder->description->embedding_scale);
+    b->embed(b, encoder->embedding, scales);
+    free(scales);
 
     int done = 0;
     for (const struct tap *tap = taps; tap < taps + tap_count; tap++) {
@@ -37,27 +54,38 @@ enum status encoder_forward(struct encoder *encoder, const struct packed_batch *
             b->project(b, layer->up);
             b->project(b, layer->down);
         }
-        b->emit(b, done == encoder->description->layers ? encoder->final_norm : NULL, &tap->readout);
+        b->emit(b, done == encoder->model->description.layers ? encoder->final_norm : NULL, &tap->readout);
     }
     return b->finish(b, error);
+}
+
+// A GPU has its own copy once a layer is loaded, and so has the CPU of weights that are not fp32.
+static void hold_layer(const struct model *model, const struct layer_weights *layer, bool held) {
+    const struct linear_weights *const linears[] = {&layer->qkv, &layer->attention_out, &layer->up, &layer->down};
+    for (int i = 0; i < 4 && model_is_sharded(model); i++) {
+        for (int part = 0; part < linear_parts(linears[i]->role); part++)
+            checkpoint_hold(&linears[i]->weight[part], held);
+    }
 }
 
 static enum status load(struct encoder *encoder, const struct model *model, struct interrupt interrupt, int depth,
                         struct error *error) {
     struct backend *b = encoder->backend;
-    encoder->embeddings = b->load_table(b, &model->embeddings);
+    encoder->embedding = b->load_embedding(b, &model->embedding);
     encoder->final_norm = b->load_norm(b, &model->final_norm);
     for (int i = 0; i < depth; i++) {
         const struct layer_weights *from = &model->layers[i];
         struct layer *layer = &encoder->layers[i];
         if (interrupt.requested && interrupt.requested(interrupt.context))
             return FAIL(error, STATUS_STOPPED, "stopped");
+        hold_layer(model, from, true);
         layer->attention_norm = b->load_norm(b, &from->attention_norm);
         layer->qkv = b->load_linear(b, &from->qkv);
         layer->attention_out = b->load_linear(b, &from->attention_out);
         layer->feed_forward_norm = b->load_norm(b, &from->feed_forward_norm);
         layer->up = b->load_linear(b, &from->up);
         layer->down = b->load_linear(b, &from->down);
+        hold_layer(model, from, false);
     }
     return b->finish(b, error);
 }
@@ -67,10 +95,11 @@ enum status encoder_open(const struct model *model, struct backend_config config
     struct encoder *encoder = calloc(1, sizeof *encoder + depth * sizeof(struct layer));
     if (!encoder)
         return FAIL_NO_MEMORY(error);
-    encoder->description = &model->description;
+    encoder->model = model;
     config.width = model->description.width;
     config.heads = model->description.heads;
     config.hidden = model->description.hidden;
+    config.gated = model->description.family->gated;
     enum status status = devices_open(&config, &encoder->backend, error);
     if (status == STATUS_OK)
         status = load(encoder, model, config.interrupt, depth, error);
@@ -83,6 +112,22 @@ enum status encoder_open(const struct model *model, struct backend_config config
         error_format(error, status, "%s does not fit (%s); choose a smaller model with --model%s", model->source.name,
                      error->text, config.device == DEVICE_CPU ? "" : ", or use --device cpu");
     return status;
+}
+
+void encoder_tokenize(const struct encoder *encoder, const char *letters, int64_t length, bool reverse,
+                      int32_t *tokens) {
+    const struct model *model = encoder->model;
+    tokenizer_encode(model->description.family->tokenizer, &model->vocabulary, letters, length, reverse, tokens);
+}
+
+int32_t encoder_frame(const struct encoder *encoder, const int32_t *tokens, int32_t count, int32_t *out) {
+    const struct tokenizer *tokenizer = encoder->model->description.family->tokenizer;
+    memmove(out + tokenizer->lead, tokens, sizeof *out * count);
+    if (tokenizer->lead)
+        out[0] = encoder->model->vocabulary.first;
+    if (tokenizer->trail)
+        out[tokenizer->lead + count] = encoder->model->vocabulary.last;
+    return tokenizer->lead + count + tokenizer->trail;
 }
 
 struct backend *encoder_backend(const struct encoder *encoder) {

@@ -4,7 +4,7 @@
 
 #include "model/model.h"
 
-// A layer to read out. Layer 0 is the scaled embedding, and only the model's last is normed.
+// A layer to read out. Layer 0 is the embedding, and only the model's last is normed.
 struct tap {
     int layer;
     struct readout readout;
@@ -17,6 +17,13 @@ enum status encoder_open(const struct model *model, struct backend_config config
                          struct error *error);
 
 struct backend *encoder_backend(const struct encoder *encoder);
+
+// Writes tokenizer_count() tokens.
+void encoder_tokenize(const struct encoder *encoder, const char *letters, int64_t length, bool reverse,
+                      int32_t *tokens);
+
+// Writes `tokens` between the special ones, and gives how many that makes. The two may overlap.
+int32_t encoder_frame(const struct encoder *encoder, const int32_t *tokens, int32_t count, int32_t *out);
 
 // `taps` are in rising order, and none is past the encoder's depth.
 enum status encoder_forward(struct encoder *encoder, const struct packed_batch *batch, const struct tap *taps,

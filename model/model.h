@@ -3,9 +3,8 @@
 #define FATSEQ_MODEL_MODEL_H
 
 #include "io/digest.h"
-#include "io/safetensors.h"
 #include "kernels/backend.h"
-#include "model/catalog.h"
+#include "model/source.h"
 
 struct layer_weights {
     struct norm_weights attention_norm, feed_forward_norm;
@@ -13,14 +12,21 @@ struct layer_weights {
     float frequencies[64];
 };
 
+// logits = decoder(norm(GELU(dense(row))))
+struct head_weights {
+    struct tensor dense, dense_bias, decoder, decoder_bias;
+    struct norm_weights norm;
+};
+
 struct model {
     struct model_source source;
     struct model_description description;
-    char weights_path[PATH_MAX];
-    struct safetensors *file; // where the tensors are,
-    float *owned;             // or, for a synthetic model, here
+    struct vocabulary vocabulary;
+    struct checkpoint *checkpoint;    // where the tensors are, unless the model is synthetic
+    const struct tensor_names *names; // what it calls them
+    float *owned;                     // zeros for the biases that it lacks, or all of a synthetic model
 
-    struct tensor embeddings;
+    struct embedding_weights embedding;
     struct norm_weights final_norm;
     struct layer_weights *layers;
 };
@@ -29,9 +35,20 @@ struct model {
 enum status model_open(const struct model_source *source, const struct observer *observer, struct model **opened,
                        struct error *error);
 
-// Gives the SHA-256 of the weights, and refuses a download that no longer has the one that it should.
+// Gives the SHA-256 of the weights, or for shards that of their hashes in a row. Refuses a download that no longer has
+// the one that it should.
 enum status model_verify(const struct model *model, struct digest *digest, struct error *error);
 
+// Whether the weights are best brought into memory a layer at a time, and not all at once.
+bool model_is_sharded(const struct model *model);
+
 void model_close(struct model *model);
+
+// tensors.c
+
+enum status model_find_tensors(struct model *model, struct error *error);
+
+// Fails for a checkpoint that was saved without its language-model head.
+enum status model_find_head(struct model *model, struct head_weights *head, struct error *error);
 
 #endif

@@ -20,7 +20,7 @@ static struct tensor draw(struct supply *supply, int rows, int columns, float me
 
 static struct linear_weights draw_linear(struct supply *supply, enum linear_role role, int outputs, int inputs) {
     struct linear_weights linear = {.role = role};
-    for (int part = 0; part < (role == LINEAR_QKV ? 3 : 1); part++) {
+    for (int part = 0; part < linear_parts(role); part++) {
         linear.weight[part] = draw(supply, outputs, inputs, 0, 1 / sqrtf((float)inputs));
         linear.bias[part] = draw(supply, 1, outputs, 0, 0.1F);
     }
@@ -28,11 +28,13 @@ static struct linear_weights draw_linear(struct supply *supply, enum linear_role
 }
 
 enum status synthetic_model(const struct model_description *d, struct model **made, struct error *error) {
-    const int vocabulary = d->family->tokenizer->vocabulary, pairs = d->width / d->heads / 2;
+    const struct model_family *family = d->family;
+    const int positions = family->learned_positions ? d->trained_tokens : 0, pairs = d->width / d->heads / 2;
     struct model *model = calloc(1, sizeof *model);
     if (model) {
         model->owned =
-            calloc((size_t)d->width * (4 * d->width + 2 * d->hidden + vocabulary + 7) + d->hidden, sizeof(float));
+            calloc((size_t)d->width * (4 * d->width + 3 * d->hidden + d->vocabulary + positions + 9) + 2 * d->hidden,
+                   sizeof(float));
         model->layers = calloc(d->layers, sizeof *model->layers);
     }
     if (!model || !model->owned || !model->layers) {
@@ -43,22 +45,50 @@ enum status synthetic_model(const struct model_description *d, struct model **ma
     struct layer_weights *layer = model->layers;
     model->source = (struct model_source){.name = "the test model"};
     model->description = *d;
-    model->embeddings = draw(&supply, vocabulary, d->width, 0, 1);
+    vocabulary_usual(family->tokenizer, &model->vocabulary);
+    model->embedding.tokens = draw(&supply, d->vocabulary, d->width, 0, 1);
+    model->embedding.dropped_token = d->token_dropout ? model->vocabulary.mask : -1;
+    if (positions)
+        model->embedding.positions = draw(&supply, positions, d->width, 0, 1);
     model->final_norm.weight = draw(&supply, 1, d->width, 1, 0.1F);
     model->final_norm.bias = draw(&supply, 1, d->width, 0, 0.1F);
     model->final_norm.epsilon = d->norm_epsilon;
     layer->attention_norm = layer->feed_forward_norm = model->final_norm;
     layer->qkv = draw_linear(&supply, LINEAR_QKV, d->width, d->width);
     layer->attention_out = draw_linear(&supply, LINEAR_OUT, d->width, d->width);
-    layer->up = draw_linear(&supply, LINEAR_UP, d->hidden, d->width);
+    if (d->embedding_norm)
+        model->embedding.norm = model->final_norm;
+    if (family->layouts[0]->head_norms[0]) {
+        layer->qkv.norms[0] = layer->qkv.norms[1] = model->final_norm;
+        layer->qkv.norms[1].weight = draw(&supply, 1, d->width, 1, 0.1F);
+    }
+    layer->up = draw_linear(&supply, family->gated ? LINEAR_GATED : LINEAR_UP, d->hidden, d->width);
     layer->down = draw_linear(&supply, LINEAR_DOWN, d->width, d->hidden);
-    for (int i = 0; i < pairs; i++)
+    layer->attention_out.scale = layer->down.scale = d->branch_scale;
+    for (int i = 0; i < pairs && !positions; i++)
         layer->frequencies[i] = powf(d->rotary_base, (float)-i / (float)pairs);
     layer->qkv.frequencies = layer->frequencies;
     for (int i = 1; i < d->layers; i++)
         model->layers[i] = *layer;
     *made = model;
     return STATUS_OK;
+}
+
+struct model_description synthetic_shape(const struct model_family *family, int32_t layers, int32_t heads,
+                                         int32_t head_size) {
+    const int32_t width = heads * head_size;
+    return (struct model_description){family,
+                                      layers,
+                                      width,
+                                      heads,
+                                      4 * width,
+                                      family->tokenizer->widest == 1 ? 33 : 4105,
+                                      4096,
+                                      1e-5F,
+                                      10000,
+                                      .branch_scale = family == &ESMC ? 1.5F : 1,
+                                      .token_dropout = true,
+                                      .embedding_norm = family == &ESM1};
 }
 
 struct packed_batch *synthetic_batch(const struct tokenizer *tokenizer, const int32_t *lengths, int32_t kinds,
@@ -75,7 +105,7 @@ struct packed_batch *synthetic_batch(const struct tokenizer *tokenizer, const in
     for (int i = 0; i < sequences; i++)
         offsets[i + 1] = offsets[i] + lengths[i % kinds];
     for (size_t i = 0; i < rows; i++)
-        tokens[i] = tokenizer->first_letter + (int32_t)(random_next(&seed) % 20);
-    *batch = (struct packed_batch){sequences, offsets, tokens, tokenizer->lead, tokenizer->trail};
+        tokens[i] = 4 + (int32_t)(random_next(&seed) % 20);
+    *batch = (struct packed_batch){sequences, offsets, tokens, tokenizer->lead, tokenizer->trail, NULL};
     return batch;
 }

@@ -1,45 +1,46 @@
-// From a record's letters to a model's tokens.
+// From cleaned letters to a model's tokens.
 #ifndef FATSEQ_MODEL_TOKENIZER_H
 #define FATSEQ_MODEL_TOKENIZER_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/error.h"
+#include "model/alphabet.h"
 
-// Changes whenever the same record would be cleaned into other letters.
-#define CLEANING_VERSION "1"
+enum { KMER = 6, KMERS = 4096 };
 
+// In a protein, this letter stands for the mask token.
+#define MASK_LETTER '?'
+
+// How letters are cut into tokens.
 struct tokenizer {
-    int32_t vocabulary;
-    int32_t lead, trail; // special tokens before and after the residues
-    int32_t first_token, last_token;
-    const char *letters; // in the order of their tokens, from `first_letter` on
-    int32_t first_letter;
-    char unknown;
+    const struct alphabet *alphabet;
+    int32_t widest;      // letters in a token: 1, or KMER wherever that many in a row are known
+    int32_t lead, trail; // special tokens before and after those of the letters
 };
 
-extern const struct tokenizer ESM_TOKENIZER;
+extern const struct tokenizer LETTER_TOKENIZER, KMER_TOKENIZER;
 
-struct cleaning {
-    int64_t unknown;  // how many letters are now the unknown one
-    int64_t replaced; // how many of those were something else
-    int64_t first_position;
-    char first_replaced;
+// The tokens' numbers.
+struct vocabulary {
+    int32_t first, last, mask;
+    int32_t letters[128], kmers[KMERS];
 };
 
-// Replaces each letter that the model lacks with its unknown letter, so that positions hold.
-struct cleaning tokenizer_clean(const struct tokenizer *tokenizer, char *letters, int64_t length);
+// The numbers that all published protein models share. DNA models are given numbers in the same order, for timing.
+void vocabulary_usual(const struct tokenizer *tokenizer, struct vocabulary *vocabulary);
 
-int64_t tokenizer_count(const struct tokenizer *tokenizer, int64_t residues);
+// Reads a vocab.txt, which has to number every token that the tokenizer makes below `size`.
+enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer, int32_t size,
+                            struct vocabulary *vocabulary, struct error *error);
 
-// Writes tokenizer_count() tokens for cleaned letters.
-void tokenizer_encode(const struct tokenizer *tokenizer, const char *letters, int64_t length, int32_t *tokens);
+// Counts the letters' tokens, without the special ones. Both strands have as many.
+int64_t tokenizer_count(const struct tokenizer *tokenizer, const char *letters, int64_t length);
 
-// Tells nucleotides from amino acids by the letters of many records. Starts zeroed.
-struct letter_census {
-    int64_t counts[128];
-};
+// Writes tokenizer_count() tokens, of the letters or of their reverse complement.
+void tokenizer_encode(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, const char *letters,
+                      int64_t length, bool reverse, int32_t *tokens);
 
-void census_add(struct letter_census *census, const char *letters, int64_t length);
-bool census_is_nucleotides(const struct letter_census *census);
+// Writes how many letters each of those tokens takes, in the order of the letters as they are given.
+void tokenizer_spans(const struct tokenizer *tokenizer, const char *letters, int64_t length, bool reverse,
+                     uint8_t *spans);
 
 #endif

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct batch *batch_create(const struct outputs *outputs, const struct model_description *model) {
+struct batch *batch_create(const struct recipe *recipe, bool composite) {
     struct batch *batch = malloc(sizeof *batch);
     if (batch)
-        *batch = (struct batch){.outputs = outputs, .model = model};
+        *batch = (struct batch){.outputs = &recipe->outputs, .model = &recipe->model, .composite = composite};
     return batch;
 }
 
@@ -21,7 +21,9 @@ bool batch_add(struct batch *batch, struct record *record) {
         batch->capacity = capacity;
     }
     batch->items[batch->count++] = (struct batch_item){.record = record, .first_token = batch->tokens};
-    batch->tokens += (int32_t)tokenizer_count(batch->model->family->tokenizer, record->length);
+    const struct tokenizer *tokenizer = batch->model->family->tokenizer;
+    batch->tokens += tokenizer->lead + (int32_t)record->tokens + tokenizer->trail;
+    batch->load += outputs_load(batch->outputs, batch->model, record->tokens);
     return true;
 }
 
@@ -42,7 +44,7 @@ float *batch_rows(const struct batch *batch, int layer, int item) {
     return batch->rows + ((size_t)layer * batch->tokens + batch->items[item].first_token) * batch->model->width;
 }
 
-static const float *residues_of(const struct batch *batch, int layer, int item) {
+float *batch_letter_rows(const struct batch *batch, int layer, int item) {
     return batch_rows(batch, layer, item) + (size_t)batch->model->family->tokenizer->lead * batch->model->width;
 }
 
@@ -63,9 +65,45 @@ bool batch_is_finite(const struct batch *batch, int item) {
         for (int pooling = 0; pooling < batch->outputs->pooling_count; pooling++)
             finite &= all_finite(batch_pooled(batch, layer, pooling, item), width);
         if (batch->rows)
-            finite &= all_finite(residues_of(batch, layer, item), batch->items[item].record->length * width);
+            finite &= all_finite(batch_letter_rows(batch, layer, item), batch->items[item].record->tokens * width);
     }
     return finite;
+}
+
+static void reverse_rows(float *rows, int64_t count, int width) {
+    for (float *a = rows, *b = rows + (count - 1) * width; a < b; a += width, b -= width) {
+        for (int i = 0; i < width; i++) {
+            const float kept = a[i];
+            a[i] = b[i];
+            b[i] = kept;
+        }
+    }
+}
+
+// Stores each run of tokens that have the same number of letters.
+static enum status store_rows(const struct batch *batch, int layer, int item, struct store *store,
+                              struct error *error) {
+    const struct record *record = batch->items[item].record;
+    const bool reverse = record->strand == STRAND_REVERSE;
+    float *values = batch_letter_rows(batch, layer, item);
+    uint8_t *spans = malloc(record->tokens);
+    if (!spans)
+        return FAIL_NO_MEMORY(error);
+    tokenizer_spans(batch->model->family->tokenizer, record->letters, record->length, reverse, spans);
+    if (reverse)
+        reverse_rows(values, record->tokens, batch->model->width);
+    enum status status = STATUS_OK;
+    struct rows run = {.values = values, .start = 1, .width = batch->model->width};
+    for (int64_t first = 0; status == STATUS_OK && first < record->tokens; first += run.count) {
+        run.span = spans[first];
+        for (run.count = 1; first + run.count < record->tokens && spans[first + run.count] == run.span;)
+            run.count++;
+        status = store_put_rows(store, record->sequence, batch->outputs->layers[layer], run, error);
+        run.values += run.count * run.width;
+        run.start += run.count * run.span;
+    }
+    free(spans);
+    return status;
 }
 
 enum status batch_store(const struct batch *batch, int item, struct store *store, struct error *error) {
@@ -78,8 +116,7 @@ enum status batch_store(const struct batch *batch, int item, struct store *store
                                  POOLING_NAMES[outputs->poolings[pooling]], batch_pooled(batch, layer, pooling, item),
                                  batch->model->width, error));
         if (batch->rows)
-            TRY(store_put_residues(store, record->sequence, outputs->layers[layer], residues_of(batch, layer, item),
-                                   record->length, batch->model->width, error));
+            TRY(store_rows(batch, layer, item, store, error));
     }
     return store_put_outcome(store, record->sequence, outcome, error);
 }

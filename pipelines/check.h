@@ -3,10 +3,10 @@
 #define FATSEQ_PIPELINES_CHECK_H
 
 #include "pipelines/estimate.h"
+#include "pipelines/intake.h"
 
 struct check_report {
-    struct model_source source;
-    struct model_description model;
+    struct recipe recipe;
     struct tally tally;
     struct estimate estimate;
     int threads;

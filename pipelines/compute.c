@@ -3,39 +3,43 @@
 
 #include <stdlib.h>
 
+#include "pipelines/passes.h"
+
+#define LARGEST_READOUT (256 << 20) // bytes of rows from the windows that run together
+
 static int32_t tokens_between(const struct batch *batch, int first, int stop) {
     return (stop < batch->count ? batch->items[stop].first_token : batch->tokens) - batch->items[first].first_token;
-}
-
-static double work_of(const struct batch *batch, int item) {
-    return description_work(batch->model, outputs_depth(batch->outputs), batch->items[item].record->length);
 }
 
 static void share_time(struct batch *batch, int first, int stop, double seconds, const char *device) {
     double work = 0;
     for (int i = first; i < stop; i++)
-        work += work_of(batch, i);
+        work += batch->items[i].record->work;
     for (int i = first; i < stop; i++)
         batch->items[i].outcome = (struct sequence_outcome){.device = device,
-                                                            .seconds = seconds * (work_of(batch, i) / work),
+                                                            .seconds = seconds * (batch->items[i].record->work / work),
                                                             .batch_seconds = seconds,
                                                             .batch_size = stop - first};
 }
 
-// Runs items `first` to `stop` - 1 together.
-static enum status forward(struct encoder *encoder, struct batch *batch, int first, int stop, struct error *error) {
+// Runs items `first` to `stop` - 1 together, and has the back end write their results in place.
+static enum status forward_once(struct encoder *encoder, struct batch *batch, int first, int stop,
+                                struct error *error) {
     const struct outputs *outputs = batch->outputs;
     const struct tokenizer *tokenizer = batch->model->family->tokenizer;
     const int count = stop - first;
-    int32_t *offsets = malloc(sizeof *offsets * ((size_t)count + 1 + tokens_between(batch, first, stop)));
+    int32_t *offsets = malloc(sizeof *offsets * (2 * (size_t)count + 1 + tokens_between(batch, first, stop)));
     if (!offsets)
         return FAIL_NO_MEMORY(error);
-    int32_t *tokens = offsets + count + 1;
+    int32_t *picks = offsets + count + 1, *tokens = picks + count;
     offsets[0] = 0;
     for (int i = 0; i < count; i++) {
         const struct record *record = batch->items[first + i].record;
-        tokenizer_encode(tokenizer, record->letters, record->length, tokens + offsets[i]);
-        offsets[i + 1] = tokens_between(batch, first, first + i + 1);
+        int32_t *own = tokens + offsets[i];
+        encoder_tokenize(encoder, record->letters, record->length, record->strand == STRAND_REVERSE,
+                         own + tokenizer->lead);
+        offsets[i + 1] = offsets[i] + encoder_frame(encoder, own + tokenizer->lead, (int32_t)record->tokens, own);
+        picks[i] = record->pick ? tokenizer->lead + record->pick - 1 : 0;
     }
 
     struct tap taps[MOST_LAYERS + 1];
@@ -45,12 +49,29 @@ static enum status forward(struct encoder *encoder, struct batch *batch, int fir
         for (int pooling = 0; pooling < outputs->pooling_count; pooling++)
             taps[layer].readout.pooled[outputs->poolings[pooling]] = batch_pooled(batch, layer, pooling, first);
     }
-
-    const struct packed_batch packed = {count, offsets, tokens, tokenizer->lead, tokenizer->trail};
-    const double started = system_seconds();
+    const struct packed_batch packed = {count, offsets, tokens, tokenizer->lead, tokenizer->trail, picks};
     const enum status status = encoder_forward(encoder, &packed, taps, outputs->layer_count, error);
-    share_time(batch, first, stop, system_seconds() - started, encoder_backend(encoder)->name);
     free(offsets);
+    return status;
+}
+
+// One item can have more passes than fit at once, so their number is halved until they do.
+static enum status forward_in_passes(struct encoder *encoder, struct batch *batch, int first, int stop,
+                                     struct error *error) {
+    int32_t limit = (int32_t)(LARGEST_READOUT / (sizeof(float) * batch->model->width * batch->outputs->layer_count));
+    const int32_t suited = encoder_backend(encoder)->batch_tokens(encoder_backend(encoder));
+    for (limit = limit < suited ? limit : suited;; limit /= 2) {
+        const enum status status = passes_forward(encoder, batch, first, stop, limit, error);
+        if (status != STATUS_NO_MEMORY || limit <= batch->model->trained_tokens)
+            return status;
+    }
+}
+
+static enum status forward(struct encoder *encoder, struct batch *batch, int first, int stop, struct error *error) {
+    const double started = system_seconds();
+    const enum status status =
+        (batch->composite ? forward_in_passes : forward_once)(encoder, batch, first, stop, error);
+    share_time(batch, first, stop, system_seconds() - started, encoder_backend(encoder)->name);
     return status;
 }
 

@@ -2,30 +2,41 @@
 #ifndef FATSEQ_PIPELINES_CREW_H
 #define FATSEQ_PIPELINES_CREW_H
 
-#include "base/text.h"
 #include "kernels/devices.h"
 #include "pipelines/batch.h"
 
+struct device_options {
+    const char *device;
+    int threads;          // 0 for all cores
+    int32_t batch_tokens; // 0 to choose by device
+};
+
 struct crew;
 
-// Returns while the workers are still loading.
-enum status crew_start(const struct model *model, const struct outputs *outputs, const struct device_list *devices,
-                       int threads, const struct observer *observer, struct crew **started, struct error *error);
+// Returns while the workers are still loading. The model and the recipe must outlive the crew.
+enum status crew_start(const struct model *model, const struct recipe *recipe, const struct device_list *devices,
+                       const struct device_options *options, const struct observer *observer, struct crew **started,
+                       struct error *error);
 
 struct crew_description {
     char devices[1024];
     enum precision precision;
-    int32_t batch_tokens; // what suits them all
 };
 
 // Waits until all have loaded the model.
 enum status crew_await(struct crew *crew, struct crew_description *description, struct error *error);
 
-// Whether enough batches are out to keep every worker busy. Up to two more may still be submitted.
+// Whether enough batches are out to keep every worker busy. No record may be added until one has come back.
 bool crew_is_full(const struct crew *crew);
+
+// Whether no batch is out. Some may still be being filled.
 bool crew_is_idle(const struct crew *crew);
 
-void crew_submit(struct crew *crew, struct batch *batch);
+// Puts a record in a batch, which goes out once it is full. Frees the record even if it fails.
+enum status crew_add(struct crew *crew, struct record *record, struct error *error);
+
+// Sends out the batches that are not full yet. Only while the crew is not full, or when no record will follow.
+void crew_flush(struct crew *crew);
 
 // Gives a batch back, computed or with its failure, or NULL if none is ready within `seconds`.
 struct batch *crew_collect(struct crew *crew, double seconds);

@@ -3,18 +3,17 @@
 #define FATSEQ_PIPELINES_DISPATCH_H
 
 #include "pipelines/crew.h"
+#include "pipelines/intake.h"
 #include "pipelines/tally.h"
 
 struct dispatch {
     // Given by the caller. `chunk` is the first; the caller frees whichever is there at the end.
     const struct observer *observer;
-    const struct outputs *outputs;
     struct store *store;
     struct intake *intake;
     struct crew *crew;
     struct chunk *chunk;
     struct tally tally;
-    int32_t batch_tokens;
 
     // Results
     int64_t embedded, embedded_residues, failures;

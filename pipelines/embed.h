@@ -3,13 +3,16 @@
 #define FATSEQ_PIPELINES_EMBED_H
 
 #include "pipelines/crew.h"
+#include "pipelines/intake.h"
 
 struct embed_options {
     struct input_options inputs;
     struct output_request request;
-    const char *database, *device, *command;
-    int threads;          // 0 for all cores
-    int32_t batch_tokens; // 0 to choose by device
+    struct device_options devices;
+    struct shard_choice shard;
+    const char *database, *command;
+    const struct settings *like; // those of another database, which a new one is to match; may be NULL
+    const char *like_path;
     bool replace;
 };
 
@@ -19,6 +22,7 @@ struct embed_summary {
     int64_t read, embedded, reused, skipped, failed, pending, residues;
     double model_seconds;
     char model[PATH_MAX];
+    const char *unit; // "residue" or "base"
     struct crew_description crew;
     struct backend_usage usage;
 };

@@ -2,7 +2,6 @@
 #ifndef FATSEQ_PIPELINES_ESTIMATE_H
 #define FATSEQ_PIPELINES_ESTIMATE_H
 
-#include "pipelines/outputs.h"
 #include "pipelines/tally.h"
 
 struct estimate {
@@ -11,7 +10,10 @@ struct estimate {
 };
 
 // `share` is the part of the input that the tally covers.
-struct estimate estimate_run(const struct tally *tally, double share, const struct outputs *outputs, int threads);
+struct estimate estimate_run(const struct tally *tally, double share, int threads);
+
+// Operations a second: of `threads` cores, or of one H100 if that is 0.
+double estimate_rate(const struct model_description *model, int threads);
 
 // Bytes free on the disk that `path` is or would be on. Negative if unknown.
 double free_disk(const char *path);

@@ -1,6 +1,7 @@
-// Parses --layers, --pool and --precision, and writes them as settings.
+// Parses the flags that shape the vectors.
 #include "pipelines/outputs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -8,36 +9,8 @@
 const char *const POOLING_NAMES[POOL_COUNT] = {[POOL_MEAN] = "mean", [POOL_CLS] = "cls", [POOL_MAX] = "max"};
 const char *const PRECISION_NAMES[PRECISION_COUNT] = {
     [PRECISION_MIXED] = "mixed", [PRECISION_FP32] = "fp32", [PRECISION_FP8] = "fp8"};
-
-static const char *first_of(const char *a, const char *b, const char *c) {
-    return a ? a : b ? b : c;
-}
-
-static bool setting_is(const struct settings *settings, const char *key, const char *value) {
-    const char *found = settings_get(settings, key);
-    return found && !strcmp(found, value);
-}
-
-const char *usual_model(void) {
-    return first_of(system_variable("FATSEQ_MODEL"), NULL, DEFAULT_MODEL);
-}
-
-void request_complete(struct output_request *request, const struct settings *stored) {
-    request->model = first_of(request->model, settings_get(stored, "model"), usual_model());
-    request->layers = first_of(request->layers, settings_get(stored, "layers"), "last");
-    request->pooling = first_of(request->pooling, settings_get(stored, "pooling"), "mean");
-    request->precision =
-        first_of(request->precision, setting_is(stored, "approximations", "fp8") ? "fp8" : NULL, "mixed");
-    request->per_residue |= setting_is(stored, "per_residue", "yes");
-}
-
-// `count` if there is none.
-static int index_of(const char *name, const char *const *names, int count) {
-    int i = 0;
-    while (i < count && strcmp(name, names[i]) != 0)
-        i++;
-    return i;
-}
+const char *const CONTEXT_NAMES[CONTEXT_COUNT] = {
+    [CONTEXT_FULL] = "full", [CONTEXT_LOCAL] = "local", [CONTEXT_WINDOWS] = "windows"};
 
 enum status precision_parse(const char *name, enum precision *precision, struct error *error) {
     *precision = (enum precision)index_of(name, PRECISION_NAMES, PRECISION_COUNT);
@@ -90,71 +63,99 @@ static enum status parse_poolings(const char *list, struct outputs *outputs, str
     return STATUS_OK;
 }
 
+static enum status parse_context(const char *name, const struct model_description *model, struct outputs *outputs,
+                                 struct error *error) {
+    outputs->context = (enum context)index_of(name, CONTEXT_NAMES, CONTEXT_COUNT);
+    if (outputs->context == CONTEXT_COUNT)
+        return FAIL(error, STATUS_USAGE, "--context is full, local or windows, not \"%s\"", name);
+    if (model->family->learned_positions && outputs->context == CONTEXT_LOCAL)
+        return FAIL(error, STATUS_USAGE, "%s has learned positions, so past its limit only --context windows works",
+                    model->family->name);
+    if (model->family->learned_positions)
+        outputs->context = CONTEXT_WINDOWS;
+    if (outputs->context == CONTEXT_LOCAL)
+        outputs->attention =
+            (struct attention_rule){.reach = getenv("REACH") ? atoi(getenv("REACH")) : (model->trained_tokens - 1) / 2,
+                                    .whole = model->trained_tokens};
+    return STATUS_OK;
+}
+
+// A count, a share like 0.125, or one like 1/8 or N/8.
+static bool parse_top_keys(const char *text, struct attention_rule *rule) {
+    int64_t number;
+    char *end;
+    if (parse_integer(text, 1, INT32_MAX, &number)) {
+        rule->top_keys = (int32_t)number;
+        return true;
+    }
+    if (strchr("1Nn", *text) && *text && text[1] == '/' && parse_integer(text + 2, 2, INT32_MAX, &number))
+        rule->top_share = 1 / (double)number;
+    else if (rule->top_share = strtod(text, &end), *end)
+        return false;
+    return rule->top_share > 0 && rule->top_share < 1;
+}
+
+static enum status parse_trimming(const struct output_request *request, struct outputs *outputs, struct error *error) {
+    if (!request->top_keys)
+        return request->trim ? FAIL(error, STATUS_USAGE, "--trim needs --top-keys") : STATUS_OK;
+    if (outputs->context == CONTEXT_LOCAL)
+        return FAIL(error, STATUS_USAGE, "--context local already leaves out the distant keys; drop it or --top-keys");
+    if (!parse_top_keys(request->top_keys, &outputs->attention))
+        return FAIL(error, STATUS_USAGE, "--top-keys takes a count like 256, or a share like 0.5 or 1/8, not \"%s\"",
+                    request->top_keys);
+    outputs->attention.exact = request->trim && !strcmp(request->trim, "exact");
+    if (request->trim && !outputs->attention.exact && strcmp(request->trim, "tiles") != 0)
+        return FAIL(error, STATUS_USAGE, "--trim is tiles or exact, not \"%s\"", request->trim);
+    if (outputs->attention.exact && outputs->precision == PRECISION_FP8)
+        return FAIL(error, STATUS_USAGE, "--trim exact computes in fp32; drop --precision");
+    return STATUS_OK;
+}
+
+static enum status parse_regions(const struct output_request *request, const struct model_description *model,
+                                 struct outputs *outputs, struct error *error) {
+    const char *step = request->step ? request->step : request->window;
+    if (request->step && !request->window)
+        return FAIL(error, STATUS_USAGE, "--step needs --window");
+    if (request->window && (!parse_integer(request->window, 1, 1 << 24, &outputs->window) ||
+                            !parse_integer(step, 1, INT32_MAX, &outputs->step)))
+        return FAIL(error, STATUS_USAGE, "--window and --step take whole numbers from 1");
+    outputs->both_strands = request->strand && !strcmp(request->strand, "both");
+    if (request->strand && !outputs->both_strands && strcmp(request->strand, "forward") != 0)
+        return FAIL(error, STATUS_USAGE, "--strand is forward or both, not \"%s\"", request->strand);
+    if (outputs->both_strands && model->family->tokenizer->alphabet != &DNA)
+        return FAIL(error, STATUS_USAGE, "--strand both needs a DNA model, such as --model " USUAL_DNA_MODEL);
+    return STATUS_OK;
+}
+
 enum status outputs_parse(const struct output_request *request, const struct model_description *model,
                           struct outputs *outputs, struct error *error) {
     *outputs = (struct outputs){.per_residue = request->per_residue};
-    TRY(precision_parse(request->precision, &outputs->precision, error));
-    TRY(parse_layers(request->layers, model->layers, outputs, error));
-    return parse_poolings(request->pooling, outputs, error);
+    TRY(precision_parse(request->precision ? request->precision : "mixed", &outputs->precision, error));
+    TRY(parse_layers(request->layers ? request->layers : "last", model->layers, outputs, error));
+    TRY(parse_poolings(request->pooling ? request->pooling : "mean", outputs, error));
+    TRY(parse_context(request->context ? request->context : "full", model, outputs, error));
+    TRY(parse_trimming(request, outputs, error));
+    return parse_regions(request, model, outputs, error);
 }
 
-void settings_of_model(const struct model_source *source, const struct model_description *model, const char *sha256,
-                       struct settings *settings) {
-    settings->count = 0;
-    settings_add(settings, "model", "%s", source->name);
-    if (sha256)
-        settings_add(settings, "weights_sha256", "%s", sha256);
-    settings_add(settings, "architecture", "%s layers=%d width=%d heads=%d hidden=%d epsilon=%g scale=%g base=%g",
-                 model->family->name, model->layers, model->width, model->heads, model->hidden, model->norm_epsilon,
-                 model->embedding_scale, model->rotary_base);
-    settings_add(settings, "trained_length", "%d", model->family->trained_length);
-    settings_add(settings, "dim", "%d", model->width);
+// Neighbours overlap by at least half.
+int64_t outputs_windows(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
+    const int64_t span = description_span(model), stride = span / 2;
+    return outputs->context == CONTEXT_WINDOWS && tokens > span ? (tokens - span + stride - 1) / stride + 1 : 1;
 }
 
-void settings_add_outputs(const struct outputs *outputs, struct settings *settings) {
-    char layers[4 * (MOST_LAYERS + 1) + 1] = "", poolings[32] = "", *end = layers; // each item follows a comma
-    for (int i = 0; i < outputs->layer_count; i++)
-        end = stpcpy(end, phrase_format(",%d", outputs->layers[i]).text);
-    end = poolings;
-    for (int i = 0; i < outputs->pooling_count; i++)
-        end = stpcpy(stpcpy(end, ","), POOLING_NAMES[outputs->poolings[i]]);
-    settings_add(settings, "layers", "%s", layers + 1);
-    settings_add(settings, "pooling", "%s", poolings + 1);
-    settings_add(settings, "per_residue", "%s", outputs->per_residue ? "yes" : "no");
-    settings_add(settings, "context", "full");
-    settings_add(settings, "windows", "none");
-    settings_add(settings, "approximations", "%s", outputs->precision == PRECISION_FP8 ? "fp8" : "none");
-    settings_add(settings, "cleaning", CLEANING_VERSION);
+static int32_t pass_tokens(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
+    const int32_t special = model->trained_tokens - description_span(model);
+    return outputs_windows(outputs, model, tokens) > 1 ? model->trained_tokens : (int32_t)tokens + special;
 }
 
-static const char *remedy_for(const char *key) {
-    static const char *const remedies[][2] = {
-        {"layers", "drop --layers, or "},
-        {"pooling", "drop --pool, or "},
-        {"per_residue", "drop --per-residue, or "},
-        {"approximations", "drop --precision (fp8 needs a GPU), or "},
-    };
-    for (size_t i = 0; i < sizeof remedies / sizeof *remedies; i++) {
-        if (!strcmp(key, remedies[i][0]))
-            return remedies[i][1];
-    }
-    return "";
+int64_t outputs_load(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
+    return (1 + outputs->both_strands) * outputs_windows(outputs, model, tokens) * pass_tokens(outputs, model, tokens);
 }
 
-// The model's name is only a label: the same weights in another folder are the same model.
-enum status settings_agree(const struct settings *stored, const struct settings *wanted, const char *path,
-                           struct error *error) {
-    const char *stored_model = settings_get(stored, "model"), *wanted_model = settings_get(wanted, "model");
-    for (int i = 0; stored->count && i < wanted->count; i++) {
-        const char *key = wanted->entries[i].key, *value = wanted->entries[i].value;
-        if (!strcmp(key, "model") || setting_is(stored, key, value))
-            continue;
-        const bool is_model = !strcmp(key, "weights_sha256") || !strcmp(key, "architecture");
-        if (is_model && stored_model && strcmp(stored_model, wanted_model) != 0)
-            return FAIL(error, STATUS_USAGE, "%s holds %s, not %s; drop --model, or choose another file with -o", path,
-                        stored_model, wanted_model);
-        return FAIL(error, STATUS_USAGE, "%s was made with %s %s, not %s; %schoose another file with -o", path, key,
-                    first_of(settings_get(stored, key), NULL, "unset"), value, remedy_for(key));
-    }
-    return STATUS_OK;
+double outputs_work(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
+    const int32_t length = pass_tokens(outputs, model, tokens);
+    const double keys = fmin(fmin(length, 2.0 * rule_reach(outputs->attention, length) + 1),
+                             TRIM_TILE * rule_tiles(outputs->attention, length));
+    return description_work(model, outputs_depth(outputs), (double)outputs_load(outputs, model, tokens), keys);
 }

@@ -2,25 +2,30 @@
 #ifndef FATSEQ_PIPELINES_TALLY_H
 #define FATSEQ_PIPELINES_TALLY_H
 
-#include "base/observer.h"
-#include "pipelines/intake.h"
+#include "pipelines/recipe.h"
 
-// Starts zeroed, apart from the first two.
+// Starts zeroed, apart from the first.
 struct tally {
-    const struct model_description *model;
-    int depth; // layers to be computed
+    const struct recipe *recipe;
 
     int64_t read, skipped;
-    int64_t residues, longest, beyond_trained_length; // of the records that are not skipped
+    int64_t residues, tokens, longest, most_tokens, beyond_trained_length; // of the records that are not skipped
     int64_t gaps, final_stops, replaced, replaced_records, joined;
     double work;
 };
 
+// "residue" or "base"
+static inline const char *tally_unit(const struct tally *tally) {
+    return tally->recipe->model.family->tokenizer->alphabet->unit;
+}
+
 void tally_add(struct tally *tally, const struct record *record);
 
 // As tally_add, and tells of the first few skipped records.
-void tally_announce(struct tally *tally, const struct chunk *chunk, const struct record *record,
-                    const struct observer *observer);
+void tally_announce(struct tally *tally, const struct record *record, const struct observer *observer);
+
+// Tells of the lines above an input's first record, if there were any.
+void tally_announce_ignored(const struct record *first, int64_t lines, const struct observer *observer);
 
 // Tells of each kind of change in one line.
 void tally_sum_up(const struct tally *tally, const struct observer *observer);

@@ -66,7 +66,7 @@ static void compare(struct comparison *c, double ours, double theirs) {
 static enum status self_test(struct bench *bench, struct backend_config config, int head_size, double *relative_error,
                              struct error *error) {
     static const int32_t lengths[] = {3, 130, 700, 65};
-    const struct model_description shape = {&ESM2, 2, 4 * head_size, 4, 16 * head_size, 1e-5F, 0.88F, 10000};
+    const struct model_description shape = synthetic_shape(head_size == 64 ? &ESMC : &ESM2, 2, 4, head_size);
     const size_t count = (size_t)(3 + 130 + 700 + 65) * shape.width;
     bench->batch = synthetic_batch(ESM2.tokenizer, lengths, 4, 4);
     TRY(allocate(bench, count, count, error));
@@ -182,6 +182,8 @@ enum status trial_attention(struct backend_config config, int32_t length, int32_
 
 static enum status time_model(struct bench *bench, struct backend_config config, const struct model_description *shape,
                               int32_t length, int32_t tokens, struct model_trial *trial, struct error *error) {
+    if (shape->family->learned_positions && length > shape->trained_tokens)
+        return FAIL(error, STATUS_USAGE, "this model's positions end at --length %d", shape->trained_tokens);
     TRY(synthetic_model(shape, &bench->model, error));
     TRY(load(bench, config, error));
     struct backend *b = bench->backend;
@@ -192,7 +194,7 @@ static enum status time_model(struct bench *bench, struct backend_config config,
 
     const struct layer_weights *weights = bench->model->layers;
     const struct tap tap = {shape->layers, {.pooled = {[POOL_MEAN] = bench->data[0]}}};
-    const double width = shape->width, feed = 2 * width * shape->hidden;
+    const double width = shape->width, feed = 2 * width * shape->hidden, up = feed * linear_parts(weights->up.role);
     struct backend_norm *norm = b->load_norm(b, &weights->attention_norm);
     const struct {
         const char *name;
@@ -203,9 +205,9 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         {"qkv", {.linear = b->load_linear(b, &weights->qkv)}, 6 * width * width},
         {"attention", {0}, 4 * width * length},
         {"out", {.linear = b->load_linear(b, &weights->attention_out)}, 2 * width * width},
-        {"up", {.linear = b->load_linear(b, &weights->up)}, feed},
+        {"up", {.linear = b->load_linear(b, &weights->up)}, up},
         {"down", {.linear = b->load_linear(b, &weights->down)}, feed},
-        {"model", {.whole_model = &tap}, shape->layers * (8 * width * width + 4 * width * length + 2 * feed)},
+        {"model", {.whole_model = &tap}, shape->layers * (8 * width * width + 4 * width * length + up + feed)},
     };
     TRY(b->finish(b, error));
     TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){1, {{NULL}, NULL}}, 1, error)); // fills STREAM

@@ -1,7 +1,8 @@
 import os
+from types import SimpleNamespace
 
 import pytest
-from support import DATA, has_gpu, real_model, run_json, write_random_checkpoint
+from support import DATA, has_gpu, real_model, run_json, write_random_checkpoint, write_random_dna_checkpoint
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +15,16 @@ def own_folder(tmp_path, monkeypatch):
 def tiny(tmp_path_factory):
     """A very small checkpoint of random weights, for tests of everything but the numbers."""
     return write_random_checkpoint(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_dna(tmp_path_factory):
+    return write_random_dna_checkpoint(tmp_path_factory.mktemp("tiny_dna"))
+
+
+@pytest.fixture
+def embed_dna(tiny_dna):
+    return lambda *words, **options: run_json("embed", "--model", tiny_dna, "--device", "cpu", *words, **options)
 
 
 @pytest.fixture
@@ -33,6 +44,16 @@ def device(request):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
     return request.param
+
+
+@pytest.fixture(params=["cpu fp32", "cuda fp32", "cuda mixed", "cuda mixed mma"])
+def path(request):
+    """A way through the numerics table: the options for `run`, and the limit on its error up to 1,024 tokens."""
+    device, precision, kernels = [*request.param.split(), None][:3]
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    flags, limit = ["--device", device, "--precision", precision], 1e-2 if precision == "mixed" else 1e-4
+    return SimpleNamespace(name=request.param, flags=flags, env={"FATSEQ_KERNELS": kernels}, limit=limit)
 
 
 @pytest.fixture

@@ -2,16 +2,17 @@
 
 import torch
 from safetensors import safe_open
-from support import esm_config, token_ids
-from transformers import EsmConfig, EsmForMaskedLM, EsmModel, logging
+from support import esm_config, token_ids, write_dna_vocabulary
+from transformers import EsmcConfig, EsmcForMaskedLM, EsmConfig, EsmForMaskedLM, EsmModel, logging
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
 
 
-def load_reference(folder, dtype=torch.float32, device="cpu"):
+def load_reference(folder, dtype=torch.float32, device="cpu", head=False):
     """Loads a checkpoint, and makes sure that it rotates with the stored frequencies, in fp32."""
-    model = EsmModel.from_pretrained(folder, dtype=dtype, add_pooling_layer=False, attn_implementation="sdpa")
+    kind, options = (EsmForMaskedLM, {}) if head else (EsmModel, {"add_pooling_layer": False})
+    model = kind.from_pretrained(folder, dtype=dtype, attn_implementation="sdpa", **options)
     with safe_open(folder / "model.safetensors", "pt") as file:
         stored = file.get_tensor(next(name for name in file.keys() if name.endswith("inv_freq")))  # noqa: SIM118
     rotaries = [module for module in model.modules() if hasattr(module, "inv_freq")]
@@ -23,24 +24,63 @@ def load_reference(folder, dtype=torch.float32, device="cpu"):
 
 @torch.inference_mode()
 def hidden_states(model, letters):
-    """Each layer's rows, end tokens included. Only the last layer is normed."""
-    ids = torch.tensor([token_ids(letters)], device=model.device)
+    """Each layer's rows, end tokens included, for a protein or a list of tokens. Only the last layer is normed."""
+    ids = torch.tensor([token_ids(letters) if isinstance(letters, str) else letters], device=model.device)
     result = model(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
     return [state[0].float().cpu().numpy() for state in (*result.hidden_states[:-1], result.last_hidden_state)]
 
 
+class GatedIntermediate(torch.nn.Module):
+    """Nucleotide Transformer v2's SwiGLU, which transformers does not have."""
+
+    def __init__(self, width, hidden):
+        super().__init__()
+        self.dense = torch.nn.Linear(width, 2 * hidden, bias=False)
+
+    def forward(self, rows):
+        gate, other = self.dense(rows).chunk(2, -1)
+        return torch.nn.functional.silu(gate) * other
+
+
+NT = {"vocab_size": 4105, "mask_token_id": 2, "layer_norm_eps": 1e-12}
+FAMILIES = {
+    "esm2": {},
+    "esm1b": {"position_embedding_type": "absolute", "emb_layer_norm_before": True},
+    "esm1v": {"position_embedding_type": "absolute"},
+    "nt1": NT | {"position_embedding_type": "absolute", "max_position_embeddings": 1002},
+    "nt2": NT | {"token_dropout": False, "max_position_embeddings": 2050},
+    "esmc": {},
+}
+
+
 @torch.no_grad()
-def write_seeded_checkpoint(folder, layers, width, heads, dtype=torch.float32, kind=EsmForMaskedLM, device="cpu"):
-    """Has transformers write a checkpoint whose weights, norms and biases are all random."""
+def seeded_model(family, layers, width, heads, kind=EsmForMaskedLM, device="cpu"):
+    """A model of transformers' whose weights, norms and biases are all random."""
     torch.manual_seed(0)
-    settings = esm_config(layers, width, heads)
+    settings = esm_config(layers, width, heads) | FAMILIES[family]
     del settings["model_type"]
     with torch.device(device):
-        model = kind(EsmConfig(**settings))
+        if family == "esmc":
+            shape = {key: settings[key] for key in ("num_hidden_layers", "hidden_size", "num_attention_heads")}
+            model = EsmcForMaskedLM(EsmcConfig(**shape, intermediate_size=-(-width * 8 // 768) * 256))
+        else:
+            model = kind(EsmConfig(**settings))
+        for layer in model.base_model.encoder.layer if family == "nt2" else []:
+            layer.intermediate, layer.output.dense.bias = GatedIntermediate(width, 4 * width), None
     for name, parameter in model.named_parameters():
         if parameter.dim() == 2:
-            parameter.normal_(0, 1 if "word_embeddings" in name else parameter.shape[1] ** -0.5)
+            parameter.normal_(0, 1 if "embed" in name else parameter.shape[1] ** -0.5)
         else:
             parameter.normal_(float(name.endswith("weight")), 0.1)
-    model.to(dtype).save_pretrained(folder)
+    return model.eval()
+
+
+def save(model, folder, **options):
+    model.save_pretrained(folder, **options)
+    if model.config.vocab_size > 64:
+        write_dna_vocabulary(folder)
     return folder
+
+
+def write_seeded_checkpoint(folder, layers, width, heads, dtype=torch.float32, kind=EsmForMaskedLM, device="cpu"):
+    return save(seeded_model("esm2", layers, width, heads, kind, device).to(dtype), folder)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gzip
+import itertools
 import json
 import os
 import random
@@ -50,6 +51,14 @@ def proteins(lengths, seed=0):
     return {f"p{i}": "".join(rng.choices(AMINO_ACIDS, k=length)) for i, length in enumerate(lengths)}
 
 
+def dna(length, seed=0):
+    return "".join(random.Random(seed).choices("ACGT", k=length))
+
+
+def reverse_complement(letters):
+    return letters[::-1].translate(str.maketrans("ACGT", "TGCA"))
+
+
 def fasta(records, width=60):
     lines = []
     for header, letters in records.items():
@@ -91,6 +100,12 @@ def residues(database, ordinal, layer):
     return np.concatenate([np.frombuffer(m, "<f4").reshape(-1, dim) for dim, m in query(database, sql, ordinal, layer)])
 
 
+def table(text):
+    """The rows of a TSV text with a header, as dicts."""
+    titles, *rows = (line.split("\t") for line in text.split("\n")[:-1])
+    return [dict(zip(titles, row, strict=True)) for row in rows]
+
+
 def relative_error(got, expected):
     return float(np.linalg.norm(np.float64(got) - expected) / np.linalg.norm(np.float64(expected)))
 
@@ -122,6 +137,27 @@ def esm_config(layers, width, heads):
     }
 
 
+def write_dna_vocabulary(folder, specials=("<unk>", "<pad>", "<mask>", "<cls>")):
+    kmers = ["".join(letters) for letters in itertools.product("ATCG", repeat=6)]
+    (folder / "vocab.txt").write_text("\n".join([*specials, *kmers, *"ATCGN"]) + "\n")
+
+
+def write_random_dna_checkpoint(folder):
+    """Seeded random weights in the format of Nucleotide Transformer v2, trained to 200 tokens."""
+
+    def make_gated(config, tensors):
+        rng = np.random.default_rng(1)
+        del config["model_type"]
+        config.update(vocab_size=4105, add_bias_fnn=False, token_dropout=False, max_position_embeddings=202)
+        tensors["esm.embeddings.word_embeddings.weight"] = rng.normal(size=(4105, 32)).astype("<f4")
+        for layer in (f"esm.encoder.layer.{i}." for i in range(2)):
+            tensors[layer + "intermediate.dense.weight"] = rng.normal(0, 0.2, (256, 32)).astype("<f4")
+            del tensors[layer + "intermediate.dense.bias"], tensors[layer + "output.dense.bias"]
+
+    write_dna_vocabulary(write_random_checkpoint(folder, edit=make_gated))
+    return folder
+
+
 def write_random_checkpoint(folder, layers=2, width=32, heads=2, seed=0, edit=None):
     """Seeded random weights in ESM-2's format. `edit(config, tensors)` may change them first."""
     rng = np.random.default_rng(seed)
@@ -140,6 +176,10 @@ def write_random_checkpoint(folder, layers=2, width=32, heads=2, seed=0, edit=No
             f"{name}.bias": rng.normal(0, 0.1, shape[0]),
         }
     tensors = {f"esm.{name}": tensor.astype("<f4") for name, tensor in tensors.items()}
+    head = {"dense.weight": (width, width), "dense.bias": width, "layer_norm.weight": width, "layer_norm.bias": width}
+    tensors |= {
+        f"lm_head.{name}": rng.normal(0, 0.2, shape).astype("<f4") for name, shape in (head | {"bias": 33}).items()
+    }
     config = esm_config(layers, width, heads)
     if edit:
         edit(config, tensors)

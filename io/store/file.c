@@ -68,11 +68,12 @@ static enum status connect_to(struct store *store, enum store_mode mode, struct 
     (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     char name[PATH_MAX]; // "./" keeps a name from being read as a URI or as :memory:
     TRY(path_format(name, error, "%s%s", store->path[0] == '/' ? "" : "./", store->path));
-    // A reader opens for writing where it may, so that it can recover the journal of a killed run.
+    // A reader opens for writing where it may, so that it can recover the journal of a killed run. Its one transaction
+    // shows it the database as it was at the start.
     if (sqlite3_open_v2(name, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK ||
         sqlite3_busy_timeout(store->db, BUSY_MILLISECONDS) != SQLITE_OK)
         return sql_failure(store, error);
-    TRY(sql_script(store, mode == STORE_READ ? "PRAGMA query_only = ON" : "PRAGMA page_size = 65536", error));
+    TRY(sql_script(store, mode == STORE_READ ? "PRAGMA query_only = ON; BEGIN" : "PRAGMA page_size = 65536", error));
 
     int64_t version;
     TRY(sql_integers(store, "PRAGMA user_version", NULL, &version, 1, error));
@@ -99,6 +100,14 @@ enum status store_open(const char *path, enum store_mode mode, struct store **op
     else
         (void)store_close(store); // nothing was written
     return status;
+}
+
+enum status store_is_complete(struct store *store, bool *complete, struct error *error) {
+    int64_t value = 0;
+    if (store->has_schema)
+        TRY(sql_integers(store, "SELECT value FROM facts WHERE key = 'complete'", NULL, &value, 1, error));
+    *complete = value;
+    return STATUS_OK;
 }
 
 // Write-ahead logging needs shared memory, so it is used only on file systems known to be local.

@@ -7,7 +7,7 @@
 
 #include "io/store.h"
 
-enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 1, MOST_STATEMENTS = 64 };
+enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 1, MOST_STATEMENTS = 96 };
 
 struct store {
     char *path;
@@ -63,9 +63,28 @@ enum status sql_run(struct store *store, const char *sql, const struct value *va
 enum status sql_integers(struct store *store, const char *sql, const struct value *values, int64_t *columns, int count,
                          struct error *error);
 
-// Calls `visit` for each row, until it returns false for a lack of memory.
+// Calls `visit` for each row, until it returns false for a lack of memory. `visit` may be NULL.
 enum status sql_rows(struct store *store, const char *sql, const struct value *values,
                      bool (*visit)(sqlite3_stmt *row, void *context), void *context, struct error *error);
+
+// As sql_rows, but leaves stepping to the caller: the statement is bound, and valid until `sql` is used again.
+enum status sql_start(struct store *store, const char *sql, const struct value *values, sqlite3_stmt **statement,
+                      struct error *error);
+
+// *has_row is false after the last.
+enum status sql_step(struct store *store, sqlite3_stmt *statement, bool *has_row, struct error *error);
+
+// A column as text: NULL for SQL's NULL.
+static inline const char *sql_text(sqlite3_stmt *row, int column) {
+    return (const char *)sqlite3_column_text(row, column);
+}
+
+enum status store_create_schema(struct store *store, const struct settings *settings, struct error *error);
+
+// The part of an id like sp|P69905|HBA_HUMAN between its bars. Queries have to spell it as the index does.
+#define AFTER_BAR "substr(id, instr(id, '|') + 1)"
+#define ACCESSION "substr(" AFTER_BAR ", 1, instr(" AFTER_BAR " || '|', '|') - 1)"
+#define HAS_ACCESSION "instr(id, '|')"
 
 // Switches to write-ahead logging, if the file system allows it.
 enum status store_enter_wal(struct store *store, struct error *error);

@@ -10,6 +10,8 @@
 
 enum { RECORDS_WORTH_A_NEW_INDEX = 20000 };
 
+#define ENTRY_COLUMNS                                                                                                  \
+    "number, trail, line, id, description, length, sequence, note, unknown, beyond, start, strand, name"
 #define TRAIL(store) BLOB(&(store)->trail, sizeof(store)->trail)
 
 void store_begin_input(struct store *store, const char *path) {
@@ -19,9 +21,8 @@ void store_begin_input(struct store *store, const char *path) {
     store->trail = (XXH128_hash_t){0, 0};
 }
 
-static XXH128_hash_t next_trail(XXH128_hash_t trail, const struct new_record *record) {
-    const uint64_t parts[] = {trail.low64, trail.high64, XXH3_64bits(record->id, strlen(record->id)),
-                              XXH3_64bits(record->description, strlen(record->description)), record->fingerprint};
+static XXH128_hash_t next_trail(XXH128_hash_t trail, const struct record *record) {
+    const uint64_t parts[] = {trail.low64, trail.high64, record_identity(record)};
     return XXH3_128bits(parts, sizeof parts);
 }
 
@@ -38,6 +39,9 @@ static enum status settle(struct store *store, int64_t source, struct error *err
     TRY(sql_integers(store,
                      "SELECT count(*), total(source = ?2) FROM inputs WHERE path = ?1 AND path <> '-' AND NOT hidden",
                      VALUES(TEXT(path), INTEGER(source)), clash, 2, error));
+    if (clash[0] && !clash[1] && !strcmp(path, SHARD_SOURCE))
+        return FAIL(error, STATUS_USAGE, "%s is a shard of other input; delete it, or choose another file with -o",
+                    store->path);
     if (clash[0] && !clash[1])
         return FAIL(error, STATUS_USAGE,
                     "%s has changed since it went into %s; pass --replace to keep only this command's inputs (known "
@@ -50,13 +54,12 @@ static enum status settle(struct store *store, int64_t source, struct error *err
                      error));
         TRY(sql_run(store,
                     "UPDATE inputs SET path = CASE WHEN ? OR hidden THEN ? ELSE path END, hidden = 0 WHERE source = ?",
-                    VALUES(INTEGER(moved && strcmp(path, "-") != 0), TEXT(path), INTEGER(source)), error));
+                    VALUES(INTEGER(moved && *path == '/'), TEXT(path), INTEGER(source)), error));
     } else {
         TRY(sql_run(store, "INSERT INTO inputs (path) VALUES (?)", VALUES(TEXT(path)), error));
         source = sqlite3_last_insert_rowid(store->db);
         TRY(sql_run(store,
-                    "INSERT INTO entries (source, number, trail, line, id, description, length, sequence, note) "
-                    "SELECT ?, number, trail, line, id, description, length, sequence, note FROM entries "
+                    "INSERT INTO entries (source, " ENTRY_COLUMNS ") SELECT ?, " ENTRY_COLUMNS " FROM entries "
                     "WHERE source = ? AND number <= ? ORDER BY number",
                     VALUES(INTEGER(source), INTEGER(store->source), INTEGER(store->count)), error));
     }
@@ -66,14 +69,15 @@ static enum status settle(struct store *store, int64_t source, struct error *err
 
 // Finds a source that has exactly the records read so far. found[1] says whether it is complete.
 static enum status find_equal(struct store *store, bool may_be_complete, int64_t found[2], struct error *error) {
-    return sql_integers(store,
-                        "SELECT i.source, i.content_hash IS NOT NULL FROM inputs i "
-                        "CROSS JOIN entries e ON e.source = i.source AND e.number = ?1 AND e.trail = ?2 "
-                        "WHERE (?3 OR i.content_hash IS NULL) "
-                        "AND NOT EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 + 1) "
-                        "ORDER BY i.path = ?4 DESC, 2 DESC LIMIT 1",
-                        VALUES(INTEGER(store->count), TRAIL(store), INTEGER(may_be_complete), TEXT(store->input_path)),
-                        found, 2, error);
+    return sql_integers(
+        store,
+        "SELECT i.source, i.content_hash IS NOT NULL FROM inputs i "
+        "WHERE (?3 OR i.content_hash IS NULL) "
+        "AND (?1 = 0 OR EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 AND trail = ?2)) "
+        "AND NOT EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 + 1) "
+        "ORDER BY i.path = ?4 DESC, 2 DESC LIMIT 1",
+        VALUES(INTEGER(store->count), TRAIL(store), INTEGER(may_be_complete), TEXT(store->input_path)), found, 2,
+        error);
 }
 
 enum { ORDINAL, SEQUENCE, SOURCE, MATCH_COLUMNS };
@@ -113,20 +117,26 @@ static enum status find_sequence(struct store *store, const uint8_t *hash, int64
     return sql_run(store, "REPLACE INTO known VALUES (?, ?, 0)", VALUES(BLOB(hash, 16), INTEGER(*sequence)), error);
 }
 
-static enum status insert_entry(struct store *store, const struct new_record *record, int64_t sequence,
+static enum status insert_entry(struct store *store, const struct record *record, int64_t sequence,
                                 struct error *error) {
     if (++store->added == RECORDS_WORTH_A_NEW_INDEX)
-        TRY(sql_script(store, "DROP INDEX IF EXISTS entries_by_id", error)); // the end of the run builds it again
+        TRY(sql_script(store, // the end of the run builds them again
+                       "DROP INDEX IF EXISTS entries_by_id; DROP INDEX IF EXISTS entries_by_accession;"
+                       "DROP INDEX IF EXISTS entries_by_name",
+                       error));
     return sql_run(store,
-                   "INSERT INTO entries (source, number, trail, line, id, description, length, sequence, note) "
-                   "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
+                   "INSERT INTO entries (source, " ENTRY_COLUMNS ", ordinal, origin, fingerprint) "
+                   "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, nullif(?, 0), ?, ?, nullif(?15, 0), "
+                   "CASE WHEN ?15 THEN ?16 END, CASE WHEN ?15 THEN ?17 END)",
                    VALUES(INTEGER(store->source), INTEGER(store->count), TRAIL(store), INTEGER(record->line),
                           TEXT(record->id), TEXT(record->description), INTEGER(record->length), INTEGER(sequence),
-                          TEXT(record->note)),
+                          TEXT(record->note), INTEGER(record->unknown), INTEGER(record->beyond), INTEGER(record->start),
+                          INTEGER(record->strand), TEXT(record->name), INTEGER(record->ordinal),
+                          INTEGER(record->origin), INTEGER(record->fingerprint)),
                    error);
 }
 
-enum status store_add_record(struct store *store, const struct new_record *record, int64_t *to_compute,
+enum status store_add_record(struct store *store, const struct record *record, int64_t *to_compute,
                              struct error *error) {
     const XXH128_hash_t trail = next_trail(store->trail, record);
     int64_t match[MATCH_COLUMNS] = {0}, unfinished[2], sequence = 0;
@@ -143,14 +153,17 @@ enum status store_add_record(struct store *store, const struct new_record *recor
     store->count++;
 
     bool wanted = false;
-    if (record->hash)
+    if (record->usable)
         TRY(find_sequence(store, record->hash, &sequence, &wanted, error));
     if (!match[ORDINAL]) {
         TRY(insert_entry(store, record, sequence, error));
         match[ORDINAL] = sqlite3_last_insert_rowid(store->db);
     } else if (sequence != match[SEQUENCE]) { // --max-length or a stray character has changed whether it is skipped
-        TRY(sql_run(store, "UPDATE entries SET sequence = nullif(?, 0), note = ? WHERE ordinal = ?",
-                    VALUES(INTEGER(sequence), TEXT(record->note), INTEGER(match[ORDINAL])), error));
+        TRY(sql_run(store,
+                    "UPDATE entries SET sequence = nullif(?, 0), note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
+                    VALUES(INTEGER(sequence), TEXT(record->note), INTEGER(record->unknown), INTEGER(record->beyond),
+                           INTEGER(match[ORDINAL])),
+                    error));
     }
     *to_compute = wanted ? sequence : 0;
     if (!wanted)
@@ -175,4 +188,11 @@ enum status store_end_input(struct store *store, bool *known, struct error *erro
     TRY(sql_run(store, "UPDATE inputs SET content_hash = ? WHERE source = ?",
                 VALUES(TRAIL(store), INTEGER(store->source)), error));
     return store_note_reading(store, error);
+}
+
+enum status store_put_manifest(struct store *store, const struct manifest *manifest, struct error *error) {
+    for (size_t i = 0; i < manifest->paths.count; i++)
+        TRY(sql_run(store, "REPLACE INTO origins VALUES (?, ?)", VALUES(INTEGER(i), TEXT(manifest->paths.items[i])),
+                    error));
+    return sql_run(store, "REPLACE INTO facts VALUES ('split', ?)", VALUES(TEXT(manifest->split.text)), error);
 }

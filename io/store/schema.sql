@@ -4,8 +4,14 @@ CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE runs (
     run_id INTEGER PRIMARY KEY, command TEXT NOT NULL, version TEXT NOT NULL, host TEXT NOT NULL, device TEXT NOT NULL,
-    precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT
+    precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT, shard TEXT
 );
+
+-- `complete` is 0 or 1. A shard and a merged database have `split`, and a merge under way has `checksum`.
+CREATE TABLE facts (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+-- A shard has one source, whose records come from these inputs.
+CREATE TABLE origins (origin INTEGER PRIMARY KEY, path TEXT NOT NULL);
 
 -- content_hash is NULL until the input has been read whole. A hidden input is being replaced.
 CREATE TABLE inputs (
@@ -13,11 +19,12 @@ CREATE TABLE inputs (
 );
 
 -- One row for each record. `number` counts within the source, and `trail` is a hash of its records up to this one.
--- `sequence` is NULL for a skipped record.
+-- `sequence` is NULL for a skipped record, and `start` for one that is not a region. Only a shard has the last two.
 CREATE TABLE entries (
     ordinal INTEGER PRIMARY KEY AUTOINCREMENT, source INTEGER NOT NULL, number INTEGER NOT NULL, trail BLOB NOT NULL,
     line INTEGER NOT NULL, id TEXT NOT NULL, description TEXT NOT NULL, length INTEGER NOT NULL, sequence INTEGER,
-    note TEXT
+    note TEXT, unknown INTEGER NOT NULL, beyond INTEGER NOT NULL, start INTEGER, strand INTEGER NOT NULL, name TEXT,
+    origin INTEGER, fingerprint INTEGER
 );
 CREATE UNIQUE INDEX entries_by_source ON entries (source, number);
 
@@ -32,12 +39,15 @@ CREATE UNIQUE INDEX vectors_by_sequence ON vectors (sequence, layer, pooling);
 
 CREATE TABLE residue_chunks (
     sequence INTEGER NOT NULL, layer INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
-    matrix BLOB NOT NULL
+    row_span INTEGER NOT NULL, matrix BLOB NOT NULL
 );
 CREATE UNIQUE INDEX residue_chunks_by_sequence ON residue_chunks (sequence, layer, start);
 
 CREATE VIEW shown_entries AS
-SELECT * FROM entries WHERE source NOT IN (SELECT source FROM inputs WHERE hidden);
+SELECT *, coalesce(start, 1) AS first, coalesce(start, 1) + length - 1 AS last,
+       CASE strand WHEN 1 THEN '+' WHEN 2 THEN '-' WHEN 3 THEN 'both' END AS strand_name,
+       1.0 * unknown / length AS unknown_fraction
+FROM entries WHERE source NOT IN (SELECT source FROM inputs WHERE hidden);
 
 CREATE VIEW sources AS
 SELECT source, path, nullif(lower(hex(content_hash)), '') AS content_hash, content_hash IS NOT NULL AS complete
@@ -45,17 +55,20 @@ FROM inputs WHERE NOT hidden;
 
 CREATE VIEW records AS
 SELECT e.ordinal, e.source, e.id, e.description, e.length, nullif(lower(hex(s.hash)), '') AS seq_hash,
-       e.length > (SELECT CAST(value AS INTEGER) FROM settings WHERE key = 'trained_length') AS beyond_trained_length,
-       coalesce(s.status, 'skipped') AS status, coalesce(e.note || '; ' || s.note, e.note, s.note) AS note, e.line
+       e.beyond AS beyond_trained_length, coalesce(s.status, 'skipped') AS status,
+       coalesce(e.note || '; ' || s.note, e.note, s.note) AS note, e.line, e.first AS start, e.last AS stop,
+       e.strand_name AS strand, e.name, e.unknown_fraction
 FROM shown_entries e LEFT JOIN sequences s ON s.sequence = e.sequence;
 
 CREATE VIEW embeddings AS
-SELECT e.ordinal, e.id, 1 AS start, e.length AS stop, v.layer, v.pooling, length(v.vector) / 4 AS dim, v.vector
+SELECT e.ordinal, e.id, e.first AS start, e.last AS stop, v.layer, v.pooling, length(v.vector) / 4 AS dim, v.vector,
+       e.strand_name AS strand, e.name, e.unknown_fraction
 FROM shown_entries e CROSS JOIN vectors v ON v.sequence = e.sequence;
 
 CREATE VIEW residue_embeddings AS
-SELECT e.ordinal, e.id, c.start, c.stop, c.layer, length(c.matrix) / 4 / (c.stop - c.start + 1) AS dim,
-       'float32' AS dtype, c.matrix
+SELECT e.ordinal, e.id, e.first - 1 + c.start AS start, e.first - 1 + c.stop AS stop, c.layer,
+       length(c.matrix) / 4 * c.row_span / (c.stop - c.start + 1) AS dim, 'float32' AS dtype, c.matrix, c.row_span,
+       replace(e.strand_name, 'both', '+') AS strand
 FROM shown_entries e CROSS JOIN residue_chunks c ON c.sequence = e.sequence;
 
 CREATE VIEW timings AS

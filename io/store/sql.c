@@ -57,23 +57,34 @@ static int bind(sqlite3_stmt *statement, int index, const struct value *value) {
     }
 }
 
+enum status sql_start(struct store *store, const char *sql, const struct value *values, sqlite3_stmt **statement,
+                      struct error *error) {
+    TRY(prepare(store, sql, statement, error));
+    (void)sqlite3_reset(*statement); // repeats the last step's result
+    for (int i = 0; values && values[i].type; i++) {
+        if (bind(*statement, i + 1, &values[i]) != SQLITE_OK)
+            return sql_failure(store, error);
+    }
+    return STATUS_OK;
+}
+
+enum status sql_step(struct store *store, sqlite3_stmt *statement, bool *has_row, struct error *error) {
+    const int code = sqlite3_step(statement);
+    *has_row = code == SQLITE_ROW;
+    return code == SQLITE_ROW || code == SQLITE_DONE ? STATUS_OK : sql_failure(store, error);
+}
+
 enum status sql_rows(struct store *store, const char *sql, const struct value *values,
                      bool (*visit)(sqlite3_stmt *row, void *context), void *context, struct error *error) {
     sqlite3_stmt *statement = NULL;
-    TRY(prepare(store, sql, &statement, error));
-    int code = SQLITE_OK;
-    for (int i = 0; code == SQLITE_OK && values && values[i].type; i++)
-        code = bind(statement, i + 1, &values[i]);
-    if (code == SQLITE_OK) {
-        do
-            code = sqlite3_step(statement);
-        while (code == SQLITE_ROW && (!visit || visit(statement, context)));
+    TRY(sql_start(store, sql, values, &statement, error));
+    for (bool has_row;;) {
+        TRY(sql_step(store, statement, &has_row, error));
+        if (!has_row)
+            return STATUS_OK;
+        if (visit && !visit(statement, context))
+            return FAIL_NO_MEMORY(error);
     }
-    const enum status status = code == SQLITE_DONE  ? STATUS_OK
-                               : code == SQLITE_ROW ? FAIL_NO_MEMORY(error)
-                                                    : sql_failure(store, error);
-    (void)sqlite3_reset(statement); // repeats the step's result
-    return status;
 }
 
 enum status sql_run(struct store *store, const char *sql, const struct value *values, struct error *error) {

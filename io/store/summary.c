@@ -9,21 +9,16 @@ enum status store_count(struct store *store, struct store_counts *counts, struct
     *counts = (struct store_counts){0};
     if (!store->has_schema)
         return STATUS_OK;
-    int64_t n[11];
-    // A run that was killed, stopped or failed may have had inputs that it never reached.
+    int64_t n[10];
     TRY(sql_integers(store,
                      "SELECT count(*), total(status = 'done'), total(status = 'skipped'), total(status = 'failed'), "
                      "total(status = 'pending'), total(length * (status = 'done')), max(length * (status = 'done')), "
                      "total(beyond_trained_length AND status = 'done'), "
                      "(SELECT count(*) FROM sequences WHERE status = 'done'), "
-                     "(SELECT total(seconds) * 1e6 FROM sequences), "
-                     "(SELECT min(content_hash IS NOT NULL AND NOT hidden) FROM inputs) AND "
-                     "(SELECT outcome NOT IN ('stopped', 'failed') FROM runs ORDER BY run_id DESC LIMIT 1) "
-                     "FROM records",
-                     NULL, n, 11, error));
-    *counts =
-        (struct store_counts){n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], (double)n[9] / 1e6, n[10] && !n[4]};
-    return STATUS_OK;
+                     "(SELECT total(seconds) * 1e6 FROM sequences) FROM records",
+                     NULL, n, 10, error));
+    *counts = (struct store_counts){n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], (double)n[9] / 1e6, false};
+    return store_is_complete(store, &counts->complete, error);
 }
 
 static bool take_object(sqlite3_stmt *row, void *rows) {

@@ -78,6 +78,8 @@ static void *keep(struct cpu_backend *cpu, size_t bytes) {
 
 // fp32 weights are used where they lie in the mapped file.
 static const float *as_floats(struct cpu_backend *cpu, const struct tensor *tensor) {
+    if (!tensor->data)
+        return NULL;
     if (tensor->dtype == DTYPE_F32 && (uintptr_t)tensor->data % sizeof(float) == 0)
         return tensor->data;
     float *floats = keep(cpu, tensor_count(tensor) * sizeof(float));
@@ -92,28 +94,41 @@ static void *keep_copy(struct cpu_backend *cpu, const void *value, size_t bytes)
     return copy ? memcpy(copy, value, bytes) : NULL;
 }
 
-static struct backend_table *load_table(struct backend *backend, const struct tensor *rows) {
-    struct backend_table table = {as_floats(cpu_of(backend), rows)};
-    return keep_copy(cpu_of(backend), &table, sizeof table);
+static struct backend_norm norm_of(struct cpu_backend *cpu, const struct norm_weights *from) {
+    struct backend_norm norm = {.weight = as_floats(cpu, &from->weight), .epsilon = from->epsilon};
+    norm.bias = as_floats(cpu, &from->bias);
+    return norm;
+}
+
+static struct backend_embedding *load_embedding(struct backend *backend, const struct embedding_weights *from) {
+    struct cpu_backend *cpu = cpu_of(backend);
+    struct backend_embedding embedding = {.tokens = as_floats(cpu, &from->tokens),
+                                          .dropped_token = from->dropped_token};
+    embedding.positions = as_floats(cpu, &from->positions);
+    embedding.norm = norm_of(cpu, &from->norm);
+    return keep_copy(cpu, &embedding, sizeof embedding);
 }
 
 static struct backend_norm *load_norm(struct backend *backend, const struct norm_weights *from) {
-    struct cpu_backend *cpu = cpu_of(backend);
-    struct backend_norm norm = {.weight = as_floats(cpu, &from->weight), .epsilon = from->epsilon};
-    norm.bias = as_floats(cpu, &from->bias);
-    return keep_copy(cpu, &norm, sizeof norm);
+    const struct backend_norm norm = norm_of(cpu_of(backend), from);
+    return keep_copy(cpu_of(backend), &norm, sizeof norm);
 }
 
 static struct backend_linear *load_linear(struct backend *backend, const struct linear_weights *from) {
     struct cpu_backend *cpu = cpu_of(backend);
-    struct backend_linear linear = {
-        .role = from->role, .inputs = (int)from->weight[0].columns, .outputs = (int)from->weight[0].rows};
-    for (int part = 0; part < (from->role == LINEAR_QKV ? 3 : 1); part++) {
+    struct backend_linear linear = {.role = from->role,
+                                    .inputs = (int)from->weight[0].columns,
+                                    .outputs = (int)from->weight[0].rows,
+                                    .scale = from->scale};
+    for (int part = 0; part < linear_parts(from->role); part++) {
         linear.weight[part] = as_floats(cpu, &from->weight[part]);
         linear.bias[part] = as_floats(cpu, &from->bias[part]);
     }
-    if (from->role == LINEAR_QKV)
+    if (from->role == LINEAR_QKV) {
         linear.frequencies = keep_copy(cpu, from->frequencies, sizeof(float) * cpu->head_size / 2);
+        for (int part = 0; part < 2; part++)
+            linear.norms[part] = norm_of(cpu, &from->norms[part]);
+    }
     return keep_copy(cpu, &linear, sizeof linear);
 }
 
@@ -243,7 +258,7 @@ enum status cpu_backend_open(const struct backend_config *config, struct backend
         return FAIL_NO_MEMORY(error);
     cpu->interface = (struct backend){
         .precision = PRECISION_FP32,
-        .load_table = load_table,
+        .load_embedding = load_embedding,
         .load_norm = load_norm,
         .load_linear = load_linear,
         .batch_tokens = batch_tokens,
@@ -263,7 +278,7 @@ enum status cpu_backend_open(const struct backend_config *config, struct backend
     cpu->config.threads = config->threads > 0 ? config->threads : cpu_default_threads();
     cpu->kernels = kernels;
     cpu->head_size = config->width / config->heads;
-    cpu->scratch = aligned_alloc(64, sizeof(float) * TILE_ROWS * BLOCK_COLUMNS * cpu->config.threads);
+    cpu->scratch = aligned_alloc(64, sizeof(float) * cpu_scratch_floats(config) * cpu->config.threads);
     if (!cpu->scratch) {
         free(cpu);
         return FAIL_NO_MEMORY(error);

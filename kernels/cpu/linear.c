@@ -40,22 +40,22 @@ struct piece {
     int part, column, columns;
 };
 
-static void rotate(const float *restrict x, const float *restrict bias, const float *restrict turn, int pairs,
-                   float scale, float *restrict out) {
+static void rotate(const float *restrict x, const float *restrict turn, int pairs, float scale, float *restrict out) {
     for (int i = 0; i < pairs; i++, out += 2) {
-        float a = (x[i] + bias[i]) * scale, b = (x[pairs + i] + bias[pairs + i]) * scale;
+        const float a = x[i] * scale, b = x[pairs + i] * scale;
         out[0] = a * turn[i] - b * turn[pairs + i];
         out[1] = b * turn[i] + a * turn[pairs + i];
     }
 }
 
-static void add(const float *a, const float *restrict b, int count, float *out) {
+static void add_scaled(float *restrict row, const float *restrict bias, float scale, int count) {
 #pragma omp simd
     for (int i = 0; i < count; i++)
-        out[i] = a[i] + b[i];
+        row[i] += scale * bias[i];
 }
 
-static void scatter_heads(const struct cpu_backend *cpu, struct piece piece, const float *product, const float *bias) {
+// Moves rows of Q, K or V into their heads, and rotates the first two.
+static void scatter_heads(const struct cpu_backend *cpu, struct piece piece, const float *product) {
     const int size = cpu->head_size;
     const float scale = piece.part == 0 ? (float)(M_LOG2E / sqrt(size)) : 1;
     for (int column = 0; column < piece.columns; column += size) {
@@ -64,55 +64,78 @@ static void scatter_heads(const struct cpu_backend *cpu, struct piece piece, con
         for (int row = 0; row < piece.tile->rows; row++, out += size, turn += size) {
             const float *x = product + (size_t)row * piece.columns + column;
             if (piece.part < 2)
-                rotate(x, bias + column, turn, size / 2, scale, out);
+                rotate(x, turn, size / 2, scale, out);
             else
-                add(x, bias + column, size, out);
+                memcpy(out, x, sizeof(float) * size);
         }
     }
 }
 
-static void project_piece(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece) {
-    const enum linear_role role = linear->role;
-    const int inputs = linear->inputs, rows = piece.tile->rows;
-    const float *in = (role == LINEAR_DOWN ? cpu->wide : cpu->narrow) + (size_t)piece.tile->row * inputs;
-    const float *bias = linear->bias[piece.part] + piece.column;
-    const bool accumulate = role == LINEAR_OUT || role == LINEAR_DOWN;
-    const int stride = role == LINEAR_QKV ? piece.columns : linear->outputs;
-    float *out = role == LINEAR_QKV
-                     ? cpu->scratch + (size_t)omp_get_thread_num() * TILE_ROWS * BLOCK_COLUMNS
-                     : (accumulate ? cpu->stream : cpu->wide) + (size_t)piece.tile->row * stride + piece.column;
-
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, piece.columns, inputs, 1, in, inputs,
+// out = scale * in weight^T + (accumulate ? out : 0)
+static void multiply(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece,
+                     float scale, bool accumulate, float *out, int stride) {
+    const int inputs = linear->inputs;
+    const float *in = (linear->role == LINEAR_DOWN ? cpu->wide : cpu->narrow) + (size_t)piece.tile->row * inputs;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, piece.tile->rows, piece.columns, inputs, scale, in, inputs,
                 linear->weight[piece.part] + (size_t)piece.column * inputs, inputs, accumulate, out, stride);
+}
 
-    if (role == LINEAR_QKV) {
-        scatter_heads(cpu, piece, out, bias);
-        return;
+static float *own_scratch(const struct cpu_backend *cpu) {
+    return cpu->scratch + omp_get_thread_num() * cpu_scratch_floats(&cpu->config);
+}
+
+static void project_heads(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece) {
+    const struct backend_norm *norm = piece.part < 2 ? &linear->norms[piece.part] : NULL;
+    float *product = own_scratch(cpu), *row = product;
+    multiply(cpu, linear, piece, 1, false, product, piece.columns);
+    for (int i = 0; i < piece.tile->rows; i++, row += piece.columns) {
+        add_scaled(row, linear->bias[piece.part] + piece.column, 1, piece.columns);
+        if (norm && norm->weight)
+            cpu->kernels->layer_norm(row, norm->weight, norm->bias, norm->epsilon, piece.columns, row);
     }
-    for (int row = 0; row < rows; row++, out += stride) {
-        if (accumulate)
-            add(out, bias, piece.columns, out);
+    scatter_heads(cpu, piece, product);
+}
+
+static void project_hidden(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece) {
+    float *out = cpu->wide + (size_t)piece.tile->row * linear->outputs + piece.column, *other = own_scratch(cpu);
+    const float *bias = linear->bias[0] + piece.column;
+    multiply(cpu, linear, piece, 1, false, out, linear->outputs);
+    piece.part = 1;
+    if (linear->role == LINEAR_GATED)
+        multiply(cpu, linear, piece, 1, false, other, piece.columns);
+    for (int i = 0; i < piece.tile->rows; i++, out += linear->outputs, other += piece.columns) {
+        if (linear->role == LINEAR_GATED)
+            cpu->kernels->gate(out, bias, other, linear->bias[1] + piece.column, piece.columns);
         else
             cpu->kernels->gelu(out, bias, piece.columns);
     }
+}
+
+static void project_stream(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece) {
+    float *out = cpu->stream + (size_t)piece.tile->row * linear->outputs + piece.column;
+    multiply(cpu, linear, piece, linear->scale, true, out, linear->outputs);
+    for (int i = 0; i < piece.tile->rows; i++, out += linear->outputs)
+        add_scaled(out, linear->bias[0] + piece.column, linear->scale, piece.columns);
 }
 
 void cpu_project(struct backend *backend, const struct backend_linear *linear) {
     struct cpu_backend *cpu = cpu_of(backend);
     if (!cpu_may_go_on(cpu))
         return;
-    const bool qkv = linear->role == LINEAR_QKV;
+    const bool qkv = linear->role == LINEAR_QKV, adds = linear->role == LINEAR_OUT || linear->role == LINEAR_DOWN;
     if (qkv && !prepare_turns(cpu, linear->frequencies)) {
         (void)FAIL_NO_MEMORY(&cpu->failure);
         return;
     }
-    const int block = qkv ? BLOCK_COLUMNS / cpu->head_size * cpu->head_size : BLOCK_COLUMNS;
+    const int block = !qkv                      ? BLOCK_COLUMNS
+                      : linear->norms[0].weight ? linear->outputs // a norm needs whole rows
+                                                : BLOCK_COLUMNS / cpu->head_size * cpu->head_size;
     const int blocks = (linear->outputs + block - 1) / block, per_tile = blocks * (qkv ? 3 : 1);
 #pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads)
     for (int i = 0; i < cpu->tile_count * per_tile; i++) {
         const int column = i % blocks * block, rest = linear->outputs - column;
         struct piece piece = {&cpu->tiles[i / per_tile], i % per_tile / blocks, column, rest < block ? rest : block};
         if (!cpu_interrupted(cpu))
-            project_piece(cpu, linear, piece);
+            (qkv ? project_heads : adds ? project_stream : project_hidden)(cpu, linear, piece);
     }
 }

@@ -5,19 +5,23 @@
 #include "kernels/backend.h"
 #include "kernels/cpu/vector.h"
 
-struct backend_table {
-    const float *rows;
+struct backend_norm {
+    const float *weight, *bias; // NULL if it is absent
+    float epsilon;
 };
 
-struct backend_norm {
-    const float *weight, *bias;
-    float epsilon;
+struct backend_embedding {
+    const float *tokens, *positions;
+    struct backend_norm norm;
+    int32_t dropped_token;
 };
 
 struct backend_linear {
     enum linear_role role;
     int inputs, outputs; // of one part
     const float *weight[3], *bias[3], *frequencies;
+    struct backend_norm norms[2];
+    float scale;
 };
 
 // Rows of one sequence that a thread takes at once. How a sequence is cut depends on its length alone, because BLAS
@@ -44,12 +48,16 @@ struct cpu_backend {
     // `narrow` holds NORMED or CONTEXT. `wide` holds HIDDEN, the rows being read out, or QKV as [3][heads][rows][size].
     float *activations, *stream, *narrow, *wide;
     size_t capacity;
-    float *scratch; // TILE_ROWS x BLOCK_COLUMNS for each thread
+    float *scratch; // cpu_scratch_floats() for each thread
 
     float *turns;               // [position][cosines, sines][head size / 2]
     int turn_rows;              // how many positions it has
     float turn_frequencies[64]; // what it was made from
 };
+
+static inline size_t cpu_scratch_floats(const struct backend_config *config) {
+    return (size_t)TILE_ROWS * (config->width > BLOCK_COLUMNS ? config->width : BLOCK_COLUMNS);
+}
 
 static inline struct cpu_backend *cpu_of(struct backend *backend) {
     return (struct cpu_backend *)backend;
@@ -71,13 +79,15 @@ static inline float *cpu_head_row(const struct cpu_backend *cpu, int part, int h
     return cpu->wide + (((size_t)part * cpu->config.heads + head) * cpu->rows + row) * cpu->head_size;
 }
 
+// attend.c
+void cpu_attend(struct backend *backend);
+
 // linear.c
 void cpu_project(struct backend *backend, const struct backend_linear *linear);
 
 // steps.c
-void cpu_embed(struct backend *backend, const struct backend_table *table, float scale);
+void cpu_embed(struct backend *backend, const struct backend_embedding *embedding, const float *scales);
 void cpu_normalize(struct backend *backend, const struct backend_norm *norm);
-void cpu_attend(struct backend *backend);
 void cpu_emit(struct backend *backend, const struct backend_norm *norm, const struct readout *readout);
 
 #endif

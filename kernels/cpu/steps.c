@@ -1,19 +1,29 @@
-// The CPU's steps other than linear layers: shares rows out among the threads.
+// The CPU's passes over rows: embedding, norms and pooling.
 #include <math.h>
 #include <string.h>
 
 #include "kernels/cpu/state.h"
 
-void cpu_embed(struct backend *backend, const struct backend_table *table, float scale) {
+void cpu_embed(struct backend *backend, const struct backend_embedding *embedding, const float *scales) {
     struct cpu_backend *cpu = cpu_of(backend);
     if (!cpu_may_go_on(cpu))
         return;
     const size_t width = cpu->config.width;
-#pragma omp parallel for num_threads(cpu->config.threads)
-    for (int row = 0; row < cpu->rows; row++) {
-        const float *from = table->rows + cpu->batch.tokens[row] * width;
-        for (size_t i = 0; i < width; i++)
-            cpu->stream[row * width + i] = from[i] * scale;
+    const struct backend_norm *norm = &embedding->norm;
+#pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads)
+    for (int sequence = 0; sequence < cpu->batch.sequences; sequence++) {
+        const int start = cpu->batch.offsets[sequence];
+        for (int row = start; row < cpu->batch.offsets[sequence + 1]; row++) {
+            const int32_t token = cpu->batch.tokens[row];
+            float *out = cpu->stream + row * width;
+            for (size_t i = 0; i < width; i++)
+                out[i] =
+                    token == embedding->dropped_token ? 0 : embedding->tokens[token * width + i] * scales[sequence];
+            for (size_t i = 0; embedding->positions && i < width; i++)
+                out[i] += embedding->positions[(row - start) * width + i];
+            if (norm->weight)
+                cpu->kernels->layer_norm(out, norm->weight, norm->bias, norm->epsilon, (int)width, out);
+        }
     }
 }
 
@@ -32,31 +42,6 @@ void cpu_normalize(struct backend *backend, const struct backend_norm *norm) {
         normalize_into(cpu, norm, cpu->narrow);
 }
 
-void cpu_attend(struct backend *backend) {
-    struct cpu_backend *cpu = cpu_of(backend);
-    if (!cpu_may_go_on(cpu))
-        return;
-    const size_t width = cpu->config.width;
-#pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads)
-    for (int i = 0; i < cpu->config.heads * cpu->tile_count; i++) {
-        const int h = i / cpu->tile_count;
-        const struct tile *tile = &cpu->tiles[i % cpu->tile_count];
-        const struct head head = {
-            .q = cpu_head_row(cpu, 0, h, tile->start),
-            .k = cpu_head_row(cpu, 1, h, tile->start),
-            .v = cpu_head_row(cpu, 2, h, tile->start),
-            .out = cpu->narrow + tile->start * width + (size_t)h * cpu->head_size,
-            .out_stride = width,
-            .size = cpu->head_size,
-            .length = tile->length,
-        };
-        for (int done = 0; done < tile->rows && !cpu_interrupted(cpu); done += QUERY_GRAIN) {
-            const int rest = tile->rows - done;
-            cpu->kernels->attend(&head, tile->row - tile->start + done, rest < QUERY_GRAIN ? rest : QUERY_GRAIN);
-        }
-    }
-}
-
 enum { POOL_COLUMNS = 16 };
 
 // Pools POOL_COLUMNS columns of one sequence.
@@ -65,6 +50,7 @@ static void pool(const struct cpu_backend *cpu, const float *rows, int sequence,
     const size_t width = cpu->config.width;
     const int start = cpu->batch.offsets[sequence], first = start + cpu->batch.lead;
     const int stop = cpu->batch.offsets[sequence + 1] - cpu->batch.trail;
+    const int picked = start + (cpu->batch.picks ? cpu->batch.picks[sequence] : 0);
     double sum[POOL_COLUMNS] = {0};
     float result[POOL_COUNT][POOL_COLUMNS], *top = result[POOL_MAX];
     for (int i = 0; i < POOL_COLUMNS; i++)
@@ -78,7 +64,7 @@ static void pool(const struct cpu_backend *cpu, const float *rows, int sequence,
     }
     for (int i = 0; i < POOL_COLUMNS; i++) {
         result[POOL_MEAN][i] = (float)(sum[i] / (stop - first));
-        result[POOL_CLS][i] = rows[start * width + column + i];
+        result[POOL_CLS][i] = rows[picked * width + column + i];
         top[i] = isnan(sum[i]) ? NAN : top[i];
     }
     for (int kind = 0; kind < POOL_COUNT; kind++) {

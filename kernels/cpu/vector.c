@@ -44,13 +44,20 @@ INLINE void store(float *to, vec x) {
     memcpy(to, &x, sizeof x);
 }
 
+INLINE vec choose(bits first, vec a, vec b) {
+    return (vec)((first & (bits)a) | (~first & (bits)b));
+}
+
+INLINE vec magnitude(vec x) {
+    return (vec)((bits)x & 0x7fffffff);
+}
+
 // Gives b where either is NaN.
 INLINE vec larger(vec a, vec b) {
 #ifdef NATIVE_MAX
     return NATIVE_MAX(a, b);
 #else
-    bits first = (bits)(a > b);
-    return (vec)((first & (bits)a) | (~first & (bits)b));
+    return choose((bits)(a > b), a, b);
 #endif
 }
 
@@ -85,12 +92,13 @@ INLINE vec power_of_two(vec x) {
 // Attention. Each lane is a query of its own, so the softmax needs no work across lanes, and keys and values are used
 // as they lie, one element at a time.
 
-enum { WIDE = 3, QUERIES = WIDE * LANES, TALL = 4, KEYS = 128, LARGEST_HEAD = 128 };
+enum { WIDE = 3, QUERIES = WIDE * LANES, TALL = 4, KEYS = TRIM_TILE, LARGEST_HEAD = 128 };
 _Static_assert(QUERY_GRAIN % QUERIES == 0, "a grain is whole blocks of queries");
 
 struct block {
     vec q[LARGEST_HEAD][WIDE], o[LARGEST_HEAD][WIDE], s[KEYS][WIDE];
     vec top[WIDE], sum[WIDE];
+    vec weakest[WIDE]; // the lowest score that counts
 };
 
 // sums[r] += a[r][i * step] * b[i] for i < depth
@@ -122,10 +130,60 @@ INLINE void score_keys(struct block *block, const float *k, int keys, int size, 
     }
 }
 
-INLINE void attend_keys(struct block *block, const float *k, const float *v, int keys, int size) {
+// Finds each query's score of rank `top_keys`, a byte of its order at a time.
+static void find_weakest(struct block *block, const struct head *head) {
+    uint32_t found[QUERIES] = {0};
+    int wanted[QUERIES];
+    for (int query = 0; query < QUERIES; query++)
+        wanted[query] = head->top_keys;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        int counts[QUERIES][256] = {{0}};
+        for (int key = 0; key < head->length; key += KEYS) {
+            const int keys = head->length - key < KEYS ? head->length - key : KEYS;
+            vec unused[WIDE] = {{0}};
+            score_keys(block, head->k + (size_t)key * head->size, keys, head->size, unused);
+            for (int i = 0; i < keys * QUERIES; i++) {
+                const int query = i % QUERIES;
+                const uint32_t digit =
+                    (float_order(block->s[i / QUERIES][query / LANES][query % LANES]) ^ found[query]) >> shift;
+                if (digit < 256)
+                    counts[query][digit]++;
+            }
+        }
+        for (int query = 0; query < QUERIES; query++) {
+            uint32_t digit = 255;
+            for (; digit > 0 && counts[query][digit] < wanted[query]; digit--)
+                wanted[query] -= counts[query][digit];
+            found[query] |= digit << shift;
+            block->weakest[query / LANES][query % LANES] = float_at_order(found[query]);
+        }
+    }
+}
+
+// Hides the keys that are too far from a query or too weak for it, and finds `top` again. The first key is `ahead` of
+// the first query.
+static void hide_keys(struct block *block, int keys, int ahead, int reach, vec top[WIDE]) {
+    for (int w = 0; w < WIDE; w++) {
+        vec distance;
+        for (int lane = 0; lane < LANES; lane++)
+            distance[lane] = (float)(ahead - w * LANES - lane);
+        top[w] = block->top[w];
+        for (int j = 0; j < keys; j++, distance += 1) {
+            const bits hidden = (bits)(magnitude(distance) > (float)reach) | (bits)(block->s[j][w] < block->weakest[w]);
+            block->s[j][w] = choose(hidden, splat(-INFINITY), block->s[j][w]);
+            top[w] = larger(block->s[j][w], top[w]);
+        }
+    }
+}
+
+INLINE void attend_keys(struct block *block, const struct head *head, int query, int key, int keys, int size) {
+    const float *k = head->k + (size_t)key * size, *v = head->v + (size_t)key * size;
     vec top[WIDE], shrink[WIDE], sum[WIDE] = {{0}};
     memcpy(top, block->top, sizeof top);
     score_keys(block, k, keys, size, top);
+    const bool at_edge = query + QUERIES - key > head->reach || key + keys - query > head->reach;
+    if ((at_edge && head->reach < head->length) || head->top_keys < head->length)
+        hide_keys(block, keys, key - query, head->reach, top);
     for (int j = 0; j < keys; j += 2) {
         vec x[2 * WIDE];
         UNROLL for (int i = 0; i < 2 * WIDE; i++) x[i] = block->s[j + i / WIDE][i % WIDE] - top[i % WIDE];
@@ -157,13 +215,18 @@ INLINE void attend_block(const struct head *head, int first, int count, int size
     }
     memset(block.o, 0, size * sizeof block.o[0]);
     UNROLL for (int w = 0; w < WIDE; w++) block.top[w] = splat(-FLT_MAX), block.sum[w] = splat(0);
+    UNROLL for (int w = 0; w < WIDE; w++) block.weakest[w] = splat(-INFINITY);
+    if (head->top_keys < head->length)
+        find_weakest(&block, head);
 
-    for (int key = 0; key < head->length; key += KEYS) {
-        size_t at = (size_t)key * size;
-        if (head->length - key >= KEYS) // a constant count makes for tighter loops
-            attend_keys(&block, head->k + at, head->v + at, KEYS, size);
+    const int stop = head->length - first - count > head->reach ? first + count + head->reach : head->length;
+    for (int key = first > head->reach ? first - head->reach : 0; key < stop; key += KEYS) {
+        if (head->kept && !head->kept[key / KEYS])
+            continue;
+        if (stop - key >= KEYS) // a constant count makes for tighter loops
+            attend_keys(&block, head, first, key, KEYS, size);
         else
-            attend_keys(&block, head->k + at, head->v + at, head->length - key, size);
+            attend_keys(&block, head, first, key, stop - key, size);
     }
 
     for (int i = 0; i < size; i++) {
@@ -189,10 +252,18 @@ static void attend(const struct head *head, int first, int count) {
 // x Phi(x) to within 7e-7, as max(x, 0) - |x| Phi(-|x|), where log2 Phi(-a) is close to a polynomial in a.
 static void gelu(float *row, const float *bias, int count) {
     for (int i = 0; i < count; i += LANES) {
-        vec x = load(row + i) + load(bias + i), a = (vec)((bits)x & 0x7fffffff);
+        vec x = load(row + i) + load(bias + i), a = magnitude(x);
         vec tail = 0.00722390538F - a * 0.00049161501F;
         tail = -1 + a * (-1.15102275F + a * (-0.459531756F + a * (-0.0522095023F + a * tail)));
         store(row + i, larger(splat(0), x) - a * power_of_two(tail));
+    }
+}
+
+static void gate(float *row, const float *bias, const float *other, const float *other_bias, int count) {
+    for (int i = 0; i < count; i += LANES) {
+        const vec x = load(row + i) + load(bias + i), small = power_of_two(magnitude(x) * (float)-M_LOG2E);
+        const vec sigmoid = choose((bits)(x < 0), small, splat(1)) / (1 + small);
+        store(row + i, x * sigmoid * (load(other + i) + load(other_bias + i)));
     }
 }
 
@@ -208,4 +279,4 @@ static void layer_norm(const float *row, const float *weight, const float *bias,
         store(out + i, (load(row + i) - mean) * by * load(weight + i) + load(bias + i));
 }
 
-const struct vector_kernels KERNELS = {NAME, attend, gelu, layer_norm};
+const struct vector_kernels KERNELS = {NAME, attend, gelu, gate, layer_norm};

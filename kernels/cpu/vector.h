@@ -4,23 +4,32 @@
 
 #include <stddef.h>
 
+#include "kernels/attention_rule.h"
+
 // One head of one sequence. q, k and v have dense rows of `size` floats, and scores are in log2 units.
 struct head {
     const float *q, *k, *v;
     float *out;
     size_t out_stride;
     int size, length;
+    int reach;        // a query sees the keys that are at most this far from it,
+    int top_keys;     // and of those this many with the highest scores,
+    const bool *kept; // within the tiles of TRIM_TILE keys that are marked here, unless it is NULL
 };
 
 struct vector_kernels {
     const char *name;
 
-    // Writes the outputs of `count` queries from `first` on. A query's result does not depend on those two.
+    // Writes the outputs of `count` queries from `first` on.
     void (*attend)(const struct head *head, int first, int count);
 
     // row = GELU(row + bias). `count` is a multiple of 16, here and below.
     void (*gelu)(float *row, const float *bias, int count);
 
+    // row = SiLU(row + bias) * (other + other_bias)
+    void (*gate)(float *row, const float *bias, const float *other, const float *other_bias, int count);
+
+    // `out` may be `row`.
     void (*layer_norm)(const float *row, const float *weight, const float *bias, float epsilon, int count, float *out);
 };
 

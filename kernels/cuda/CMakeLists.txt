@@ -9,7 +9,7 @@ endif()
 # sm_80 code also runs on 8.6 and 8.9. Cards after Hopper compile the PTX.
 set(hopper_sources attention/hopper.cu gemm_hopper.cu)
 set(attention_sources attention/library.cu attention/mma.cu)
-set(module_sources attention_fp32.cu backend.cu gemm_library.cu module.cu rows.cu slots.cu weights.cu)
+set(module_sources attention_fp32.cu backend.cu gemm_library.cu module.cu rows.cu slots.cu trim.cu weights.cu)
 set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
 set_source_files_properties(${attention_sources} ${module_sources} PROPERTIES COMPILE_OPTIONS
     "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_90,code=compute_90")

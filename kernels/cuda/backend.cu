@@ -8,14 +8,13 @@
 #include <memory>
 
 #include "kernels/cuda/attention/fatseq_attention.h"
+#include "kernels/cuda/attention_fp32.cuh"
 #include "kernels/cuda/gemm_hopper.cuh"
 #include "kernels/cuda/gemm_library.cuh"
 #include "kernels/cuda/slots.cuh"
 #include "kernels/cuda/weights.cuh"
 
-struct backend_table {
-    const float *rows;
-};
+struct backend_embedding : fatseq::DeviceEmbedding {};
 struct backend_norm : fatseq::DeviceNorm {};
 struct backend_linear : fatseq::DeviceLinear {};
 
@@ -51,7 +50,7 @@ public:
         if (!check(cudaGetDeviceProperties(&gpu, config.device)))
             return;
         snprintf(name, sizeof name, "%.150s", gpu.name);
-        precision = config.precision;
+        precision = config.attention.exact ? PRECISION_FP32 : config.precision;
         multiprocessors = gpu.multiProcessorCount;
         const bool generic = config.kernels && !strcmp(config.kernels, "mma");
         if (config.kernels && !generic && strcmp(config.kernels, "hopper"))
@@ -70,23 +69,20 @@ public:
 
     // Weights
 
-    backend_table *new_table(const tensor &rows) {
-        backend_table &table = tables.emplace_back();
-        return check(loader.load_floats(rows, &table.rows, stream)) ? &table : nullptr;
+    backend_embedding *new_embedding(const embedding_weights &from) {
+        backend_embedding &embedding = embeddings.emplace_back();
+        return check(loader.load_embedding(from, &embedding, stream)) ? &embedding : nullptr;
     }
 
     backend_norm *new_norm(const norm_weights &from) {
         backend_norm &norm = norms.emplace_back();
-        norm.epsilon = from.epsilon;
-        const bool loaded = check(loader.load_floats(from.weight, &norm.weight, stream)) &&
-                            check(loader.load_floats(from.bias, &norm.bias, stream));
-        return loaded ? &norm : nullptr;
+        return check(loader.load_norm(from, &norm, stream)) ? &norm : nullptr;
     }
 
     backend_linear *new_linear(const linear_weights &from) {
         backend_linear &linear = linears.emplace_back();
-        const Type type = type_of(from.role == LINEAR_OUT ? SLOT_CONTEXT : SLOT_NORMED);
-        return check(loader.load_linear(from, type, head_size(), &linear, stream)) ? &linear : nullptr;
+        const Type type = type_of(input_of(from.role));
+        return check(loader.load_linear(from, type, config, &linear, stream)) ? &linear : nullptr;
     }
 
     int32_t tokens_that_fit() {
@@ -103,6 +99,9 @@ public:
         const int rows = from.offsets[from.sequences];
         batch = {from.sequences, rows, config.width, from.lead, from.trail};
         loader.rest();
+        const std::vector<int32_t> lengths = measure(from);
+        if (tiles.stride && tiles_of(longest) > MOST_TRIMMED_TILES)
+            return error_format(&failure, STATUS_NO_MEMORY, "the sequence is too long to trim");
         // Batches differ a little in size, so ask for some more than this one needs, as long as there is more.
         const size_t needed = lay_out(nullptr, rows, from.sequences);
         if (needed > activations.capacity() && activations.reserve(needed + needed / 16) != cudaSuccess) {
@@ -112,19 +111,18 @@ public:
         }
         lay_out(activations.bytes(), rows, from.sequences);
 
-        std::vector<int32_t> lengths(from.sequences);
-        layer_operations = 24.0 * config.width * config.width * rows;
-        for (int i = 0; i < from.sequences; i++) {
-            lengths[i] = from.offsets[i + 1] - from.offsets[i];
-            layer_operations += 4.0 * config.width * lengths[i] * lengths[i];
-        }
+        if (from.picks)
+            copy(batch.picks, from.picks, from.sequences);
+        else
+            batch.picks = nullptr;
         if (copy(batch.offsets, from.offsets, from.sequences + 1) && copy(batch.tokens, from.tokens, rows) &&
             check(number_rows(batch, stream)) && attention)
             check(fatseq_attention_plan(attention, lengths.data(), from.sequences, stream));
     }
 
-    void run_embed(const backend_table &table, float scale) {
-        check(embed_rows(batch, table.rows, scale, residual, stream));
+    void run_embed(const backend_embedding &embedding, const float *scales) {
+        if (copy(batch.scales, scales, batch.sequences))
+            check(embed_rows(batch, embedding, residual, stream));
     }
 
     void run_norm(const backend_norm &norm) {
@@ -135,7 +133,7 @@ public:
         Product product = linear.product;
         if (product.role == LINEAR_UP)
             hidden_scale = linear.hidden_bound;
-        const SlotView input = view(product.role == LINEAR_DOWN ? SLOT_HIDDEN : SLOT_NORMED);
+        const SlotView input = view(input_of(product.role));
         product.rows = batch.rows;
         product.input = input.data;
         product.output = adds_to_stream(product.role) ? residual : wide;
@@ -147,6 +145,8 @@ public:
             check(hopper_product(product, multiprocessors, stream));
         else
             (void)library.run(product, scratch, stream, &failure); // the status stays in `failure`
+        if (ok() && linear.norms.frequencies)
+            check(normalize_heads(batch, linear.norms, type_of(SLOT_QKV), wide, stream));
     }
 
     void run_attention() {
@@ -154,15 +154,23 @@ public:
             return;
         if (config.interrupt.requested && config.interrupt.requested(config.interrupt.context))
             return error_format(&failure, STATUS_STOPPED, "stopped");
+        const attention_rule &rule = config.attention;
+        if (tiles.lists &&
+            !check(choose_tiles(batch, config.heads, rule, longest, type_of(SLOT_QKV), wide, tiles, stream)))
+            return;
         if (!attention) {
-            check(attend_fp32(batch, config.heads, static_cast<float *>(wide), static_cast<float *>(narrow), stream));
+            check(attend_fp32(batch, config.heads, rule, tiles, static_cast<float *>(wide),
+                              static_cast<float *>(narrow), stream));
             return;
         }
         const int64_t width = config.width;
         auto *qkv = static_cast<uint16_t *>(wide);
         const fatseq_attention_tensor q = {qkv, 3 * width, head_size()}, k = {qkv + width, 3 * width, head_size()};
         const fatseq_attention_tensor v = {qkv + 2 * width, 3 * width, head_size()}, out = {narrow, width, head_size()};
-        check(fatseq_attention_run(attention, &q, &k, &v, &out, FATSEQ_ATTENTION_PRESCALED, stream));
+        const fatseq_attention_sparsity sparsity = {rule.reach, rule.whole, tiles.lists, tiles.stride};
+        if (check(fatseq_attention_limit(attention,
+                                         tiles.lists || rule_reach(rule, longest) < longest ? &sparsity : nullptr)))
+            check(fatseq_attention_run(attention, &q, &k, &v, &out, FATSEQ_ATTENTION_PRESCALED, stream));
     }
 
     void read_out(const backend_norm *norm, const readout &to) {
@@ -213,7 +221,7 @@ private:
 
     MemoryAccount account;
     WeightLoader loader{account};
-    std::deque<backend_table> tables;
+    std::deque<backend_embedding> embeddings;
     std::deque<backend_norm> norms;
     std::deque<backend_linear> linears;
 
@@ -224,6 +232,8 @@ private:
     void *narrow = nullptr, *wide = nullptr, *scratch = nullptr;
     RowStatistics *statistics = nullptr;
     RowScale hidden_scale;
+    TileLists tiles = {}; // has a stride, and then lists, only if some tile is left out
+    int longest = 0;
     double layer_operations = 0;
 
     int head_size() const { return config.width / config.heads; }
@@ -254,10 +264,30 @@ private:
         return check(cudaMemcpyAsync(const_cast<T *>(to), from, count * sizeof(T), cudaMemcpyDefault, stream));
     }
 
+    // Gives the lengths of a batch's sequences, and notes what follows from them.
+    std::vector<int32_t> measure(const packed_batch &from) {
+        std::vector<int32_t> lengths(from.sequences);
+        layer_operations = 24.0 * config.width * config.width * batch.rows;
+        for (int i = 0; i < from.sequences; i++) {
+            const int length = lengths[i] = from.offsets[i + 1] - from.offsets[i];
+            layer_operations +=
+                4.0 * config.width * length * std::min(length, 2 * rule_reach(config.attention, length));
+        }
+        longest = *std::max_element(lengths.begin(), lengths.end());
+        const int keep = rule_tiles(config.attention, longest);
+        tiles = {nullptr, keep < tiles_of(longest) ? keep + 1 : 0, nullptr};
+        return lengths;
+    }
+
+    static slot input_of(linear_role role) {
+        return role == LINEAR_OUT ? SLOT_CONTEXT : role == LINEAR_DOWN ? SLOT_HIDDEN : SLOT_NORMED;
+    }
+
     Type type_of(slot which) const {
         if (which == SLOT_STREAM || precision == PRECISION_FP32)
             return Type::FP32;
-        return precision == PRECISION_FP8 && (which == SLOT_NORMED || which == SLOT_HIDDEN) ? Type::FP8 : Type::FP16;
+        const bool may_be_fp8 = which == SLOT_NORMED || (which == SLOT_HIDDEN && !config.gated);
+        return precision == PRECISION_FP8 && may_be_fp8 ? Type::FP8 : Type::FP16;
     }
 
     SlotView view(slot which) const {
@@ -265,7 +295,14 @@ private:
         const int columns = which == SLOT_QKV ? 3 * width : which == SLOT_HIDDEN ? config.hidden : width;
         void *data = which == SLOT_STREAM ? residual : which == SLOT_QKV || which == SLOT_HIDDEN ? wide : narrow;
         const RowScale scale = which == SLOT_HIDDEN ? hidden_scale : RowScale{1 / FP8_LARGEST};
-        return {data, type_of(which), batch.rows, columns, which == SLOT_QKV ? 2 * width : columns, scale, statistics};
+        return {data,
+                type_of(which),
+                batch.rows,
+                columns,
+                which == SLOT_QKV ? 2 * width : columns,
+                scale,
+                statistics,
+                which == SLOT_HIDDEN && config.gated ? GATE_HEADROOM : 1};
     }
 
     // Returns the bytes that a batch needs. Given that memory, it also points each buffer at its part.
@@ -280,13 +317,21 @@ private:
         place(residual, rows * width * sizeof(float));
         place(narrow, rows * width * size);
         place(wide, rows * std::max(3 * width * size, hidden * size_of(type_of(SLOT_HIDDEN))));
-        place(scratch, precision == PRECISION_FP8 && !own_gemm ? rows * std::max(width, hidden) * 2 : 0);
+        const size_t raw_columns = config.gated ? 2 * hidden : precision == PRECISION_FP8 ? std::max(width, hidden) : 0;
+        place(scratch, own_gemm ? 0 : rows * raw_columns * size);
         place(pooled, POOL_COUNT * sequences * width * sizeof(float));
         place(statistics, rows * sizeof(RowStatistics));
         place(batch.offsets, (sequences + 1) * sizeof(int));
         place(batch.tokens, rows * sizeof(int));
         place(batch.positions, rows * sizeof(int));
-        place(batch.lengths, rows * sizeof(int));
+        place(batch.owners, rows * sizeof(int));
+        place(batch.picks, sequences * sizeof(int));
+        place(batch.scales, sequences * sizeof(float));
+        if (tiles.stride) {
+            place(tiles.lists,
+                  piece_slots(rows, sequences, TRIM_BLOCK) * config.heads * tiles.stride * sizeof(uint16_t));
+            place(tiles.means, piece_slots(rows, sequences, TRIM_TILE) * 2 * width * sizeof(float));
+        }
         return used;
     }
 };
@@ -306,12 +351,12 @@ Result call(backend *b, Result (CudaBackend::*member)(Parameters...), Arguments 
 
 static void fill_interface(backend &to) {
     using B = CudaBackend;
-    to.load_table = [](backend *b, const tensor *rows) { return call(b, &B::new_table, *rows); };
+    to.load_embedding = [](backend *b, const embedding_weights *from) { return call(b, &B::new_embedding, *from); };
     to.load_norm = [](backend *b, const norm_weights *from) { return call(b, &B::new_norm, *from); };
     to.load_linear = [](backend *b, const linear_weights *from) { return call(b, &B::new_linear, *from); };
     to.batch_tokens = [](backend *b) { return call(b, &B::tokens_that_fit); };
     to.begin = [](backend *b, const packed_batch *batch) { call(b, &B::start, *batch); };
-    to.embed = [](backend *b, const backend_table *table, float scale) { call(b, &B::run_embed, *table, scale); };
+    to.embed = [](backend *b, const backend_embedding *rows, const float *by) { call(b, &B::run_embed, *rows, by); };
     to.normalize = [](backend *b, const backend_norm *norm) { call(b, &B::run_norm, *norm); };
     to.project = [](backend *b, const backend_linear *linear) { call(b, &B::run_linear, *linear); };
     to.attend = [](backend *b) { call(b, &B::run_attention); };

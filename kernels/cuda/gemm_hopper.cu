@@ -13,14 +13,18 @@
 namespace fatseq {
 namespace {
 
-constexpr int TILE_ROWS = 128, TILE_COLUMNS = 160; // 160 divides the width of every ESM-2
+constexpr int TILE_ROWS = 128, WIDE_TILE = 160, NARROW_TILE = 128; // 160 divides the width of every ESM-2
 constexpr int DEPTH_BYTES = 128, STAGES = 5, THREADS = 384;
-constexpr int UNIT_ROWS = 16, UNIT_COLUMNS = 32,
-              UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS; // what a warp stores at once
+constexpr int UNIT_ROWS = 16, UNIT_COLUMNS = 32; // what a warp stores at once
 constexpr int STAGING_BYTES = 4096;
 
+// How many columns of the product make one of the output.
+__host__ __device__ constexpr int folding(linear_role role) {
+    return role == LINEAR_GATED ? 2 : 1;
+}
+
 struct alignas(1024) Shared {
-    char input[STAGES][TILE_ROWS * DEPTH_BYTES], weight[STAGES][TILE_COLUMNS * DEPTH_BYTES];
+    char input[STAGES][TILE_ROWS * DEPTH_BYTES], weight[STAGES][WIDE_TILE * DEPTH_BYTES];
     char staging[8][STAGING_BYTES]; // a ring of units for each warp
     uint64_t full[STAGES], empty[STAGES];
 };
@@ -30,7 +34,7 @@ struct Maps {
 };
 
 // Clusters take pairs of tiles in turn, across the columns first, so that a row of the input is read from memory once.
-struct Schedule {
+template <int TILE_COLUMNS> struct Schedule {
     int across, count, first, step, depth, rank;
 
     DEVICE explicit Schedule(const Product &product)
@@ -41,7 +45,8 @@ struct Schedule {
     DEVICE int column(int tile) const { return tile % across * TILE_COLUMNS; }
 };
 
-template <Type TYPE> DEVICE void produce(const Maps &maps, const Schedule &schedule, Shared &shared) {
+template <Type TYPE, int TILE_COLUMNS>
+DEVICE void produce(const Maps &maps, const Schedule<TILE_COLUMNS> &schedule, Shared &shared) {
     Ring<STAGES> ring;
     const int half = schedule.rank * TILE_COLUMNS / 2;
     for (int tile = schedule.first; tile < schedule.count; tile += schedule.step) {
@@ -60,10 +65,11 @@ template <Type TYPE> DEVICE void produce(const Maps &maps, const Schedule &sched
 
 // What the epilogue needs of a tile's rows and columns. It is fetched before the products, which hide the latency.
 // A lane holds one column of each unit, and the others get it by a shuffle.
-template <linear_role ROLE, Type TYPE> class Epilogue {
+template <linear_role ROLE, Type TYPE, int TILE_COLUMNS> class Epilogue {
+    static constexpr int UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS, FOLDING = folding(ROLE);
     static constexpr Type OUTPUT = output_type(ROLE, TYPE);
     static constexpr bool SCALED = TYPE == Type::FP8 || ROLE == LINEAR_QKV;
-    static constexpr int ROW_BYTES = UNIT_COLUMNS * size_of(OUTPUT), UNIT_BYTES = UNIT_ROWS * ROW_BYTES;
+    static constexpr int ROW_BYTES = UNIT_COLUMNS / FOLDING * size_of(OUTPUT), UNIT_BYTES = UNIT_ROWS * ROW_BYTES;
     static constexpr int SLOTS = OUTPUT == Type::FP32 ? 2 : 4;
     static_assert(SLOTS * UNIT_BYTES <= STAGING_BYTES);
 
@@ -113,19 +119,24 @@ template <linear_role ROLE, Type TYPE> class Epilogue {
                     y = fast_rotate(y, __fmul_rn(position[r], frequencies[g]));
                 ys[i] = ROLE == LINEAR_UP ? float2{fast_gelu(y.x), fast_gelu(y.y)} : y;
             }
+            static_assert(GATE_GROUP == 8, "a thread holds a gate and its partner");
+            UNROLL for (int i = 0; i < (ROLE == LINEAR_GATED ? 4 : 0); i++) {
+                const float2 gate = ys[i / 2 * 4 + i % 2], other = ys[i / 2 * 4 + i % 2 + 2];
+                ys[i] = {fast_gate(gate.x, other.x), fast_gate(gate.y, other.y)};
+            }
 
             const uint32_t unit = staging + slot * UNIT_BYTES;
             slot = (slot + 1) % SLOTS;
             tma_store_wait<SLOTS - 1>();
             __syncwarp();
-            UNROLL for (int i = 0; i < 8; i++) {
+            UNROLL for (int i = 0; i < 8 / FOLDING; i++) {
                 const int at = (lane / 4 + i % 2 * 8) * ROW_BYTES + (i / 2 * 8 + lane % 4 * 2) * size_of(OUTPUT);
                 stage(unit + swizzled<ROW_BYTES>(at), ys[i], 2 * half + i % 2, IS_V);
             }
             fence_async();
             __syncwarp();
             if (lane == 0)
-                (adds_to_stream(ROLE) ? tma_add : tma_store)(&map, unit, first_column + UNIT_COLUMNS * u,
+                (adds_to_stream(ROLE) ? tma_add : tma_store)(&map, unit, (first_column + UNIT_COLUMNS * u) / FOLDING,
                                                              first_row + 64 * half);
         }
     }
@@ -162,8 +173,8 @@ public:
     }
 };
 
-template <Type TYPE>
-DEVICE void issue_stage(float (&sums)[2][TILE_COLUMNS / 2], Shared &shared, const Ring<STAGES> &ring, bool add) {
+template <Type TYPE, int COUNT>
+DEVICE void issue_stage(float (&sums)[2][COUNT], Shared &shared, const Ring<STAGES> &ring, bool add) {
     barrier_wait(shared_address(&shared.full[ring.stage]), ring.parity);
     const uint64_t input = tile_descriptor<DEPTH_BYTES>(shared_address(shared.input[ring.stage]));
     const uint64_t weight = tile_descriptor<DEPTH_BYTES>(shared_address(shared.weight[ring.stage]));
@@ -180,8 +191,9 @@ DEVICE void issue_stage(float (&sums)[2][TILE_COLUMNS / 2], Shared &shared, cons
     wgmma_commit();
 }
 
-template <linear_role ROLE, Type TYPE>
-DEVICE void consume(const Maps &maps, const Product &product, const Schedule &schedule, Shared &shared, int group) {
+template <linear_role ROLE, Type TYPE, int TILE_COLUMNS>
+DEVICE void consume(const Maps &maps, const Product &product, const Schedule<TILE_COLUMNS> &schedule, Shared &shared,
+                    int group) {
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
     Ring<STAGES> ring;
     ring.skip(group * schedule.depth);
@@ -192,7 +204,8 @@ DEVICE void consume(const Maps &maps, const Product &product, const Schedule &sc
 
     int slot = 0;
     for (int tile = schedule.first + group * schedule.step; tile < schedule.count; tile += 2 * schedule.step) {
-        const Epilogue<ROLE, TYPE> epilogue(product, schedule.row(tile) + warp % 4 * UNIT_ROWS, schedule.column(tile));
+        const Epilogue<ROLE, TYPE, TILE_COLUMNS> epilogue(product, schedule.row(tile) + warp % 4 * UNIT_ROWS,
+                                                          schedule.column(tile));
         float sums[2][TILE_COLUMNS / 2];
         if (tile != schedule.first)
             named_sync(1 + group, 256);
@@ -216,7 +229,7 @@ DEVICE void consume(const Maps &maps, const Product &product, const Schedule &sc
     tma_store_wait<0>();
 }
 
-template <linear_role ROLE, Type TYPE>
+template <linear_role ROLE, Type TYPE, int TILE_COLUMNS>
 __global__ void __cluster_dims__(2) __launch_bounds__(THREADS, 1)
     hopper_gemm(const __grid_constant__ Maps maps, const __grid_constant__ Product product) {
     extern __shared__ __align__(1024) char memory[];
@@ -228,7 +241,7 @@ __global__ void __cluster_dims__(2) __launch_bounds__(THREADS, 1)
     fence_async();
     cluster_sync();
 
-    const Schedule schedule(product);
+    const Schedule<TILE_COLUMNS> schedule(product);
     const int group = __shfl_sync(ALL_LANES, threadIdx.x / 128, 0);
     if (group == 2) {
         give_up_registers<24>();
@@ -242,14 +255,15 @@ __global__ void __cluster_dims__(2) __launch_bounds__(THREADS, 1)
     cluster_sync(); // the other block may still signal this one's barriers
 }
 
-template <linear_role ROLE, Type TYPE> cudaError_t launch(const Product &p, int multiprocessors, cudaStream_t stream) {
+template <linear_role ROLE, Type TYPE, int TILE_COLUMNS>
+cudaError_t launch(const Product &p, int multiprocessors, cudaStream_t stream) {
     constexpr int SIZE = size_of(TYPE), DEPTH = DEPTH_BYTES / SIZE;
     Maps maps;
     CUDA_TRY(make_matrix_map(&maps.input, p.input, SIZE, p.rows, p.inputs, TILE_ROWS, DEPTH));
     CUDA_TRY(make_matrix_map(&maps.weight, p.weight, SIZE, p.outputs, p.inputs, TILE_COLUMNS / 2, DEPTH));
-    CUDA_TRY(make_matrix_map(&maps.output, p.output, size_of(output_type(ROLE, TYPE)), p.rows, p.outputs, UNIT_ROWS,
-                             UNIT_COLUMNS));
-    constexpr auto kernel = hopper_gemm<ROLE, TYPE>;
+    CUDA_TRY(make_matrix_map(&maps.output, p.output, size_of(output_type(ROLE, TYPE)), p.rows,
+                             p.outputs / folding(ROLE), UNIT_ROWS, UNIT_COLUMNS / folding(ROLE)));
+    constexpr auto kernel = hopper_gemm<ROLE, TYPE, TILE_COLUMNS>;
     CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared)));
     const int pairs = ceil_div(p.outputs, TILE_COLUMNS) * ceil_div(p.rows, 2 * TILE_ROWS);
     kernel<<<2 * std::min(pairs, multiprocessors / 2), THREADS, sizeof(Shared), stream>>>(maps, p);
@@ -257,9 +271,13 @@ template <linear_role ROLE, Type TYPE> cudaError_t launch(const Product &p, int 
 }
 
 template <Type TYPE> cudaError_t launch(const Product &product, int multiprocessors, cudaStream_t stream) {
-    return (product.role == LINEAR_QKV  ? launch<LINEAR_QKV, TYPE>
-            : product.role == LINEAR_UP ? launch<LINEAR_UP, TYPE>
-                                        : launch<LINEAR_DOWN, TYPE>)(product, multiprocessors, stream);
+    // Only the products into the stream have so few columns that a part-filled last tile matters.
+    const bool narrow = product.outputs % WIDE_TILE && product.outputs % NARROW_TILE == 0;
+    return (product.role == LINEAR_QKV     ? launch<LINEAR_QKV, TYPE, WIDE_TILE>
+            : product.role == LINEAR_UP    ? launch<LINEAR_UP, TYPE, WIDE_TILE>
+            : product.role == LINEAR_GATED ? launch<LINEAR_GATED, TYPE, WIDE_TILE>
+            : narrow                       ? launch<LINEAR_DOWN, TYPE, NARROW_TILE>
+                                           : launch<LINEAR_DOWN, TYPE, WIDE_TILE>)(product, multiprocessors, stream);
 }
 
 } // namespace

@@ -65,27 +65,35 @@ struct Layouts {
     }
 };
 
-// Applies the scales, the bias and the role's function to each pair of the product in `raw`, which may be the output.
-template <Type TYPE> __global__ void finish_product(Product p, const void *raw) {
-    const int row = blockIdx.x;
+// Two columns of the product in `raw`, with their scales and biases.
+template <Type TYPE> DEVICE float2 scaled_pair(const Product &p, const void *raw, int row, int column) {
     const float row_scale = TYPE == Type::FP8 ? p.input_scale.of(p.statistics[row]) * FP8_HEADROOM : 1;
-    for (int column = 2 * threadIdx.x; column < p.outputs; column += 2 * blockDim.x) {
-        const size_t pair = (size_t(row) * p.outputs + column) / 2;
-        float2 y = TYPE == Type::FP32 ? static_cast<const float2 *>(raw)[pair]
-                                      : __half22float2(static_cast<const __half2 *>(raw)[pair]);
-        y.x = fmaf(y.x * row_scale, p.column_scales[column], p.biases[column]);
-        y.y = fmaf(y.y * row_scale, p.column_scales[column + 1], p.biases[column + 1]);
+    const size_t pair = (size_t(row) * p.outputs + column) / 2;
+    const float2 y = TYPE == Type::FP32 ? static_cast<const float2 *>(raw)[pair]
+                                        : __half22float2(static_cast<const __half2 *>(raw)[pair]);
+    return {fmaf(y.x * row_scale, p.column_scales[column], p.biases[column]),
+            fmaf(y.y * row_scale, p.column_scales[column + 1], p.biases[column + 1])};
+}
+
+DEVICE float exact_gate(float gate, float other) {
+    return gate / (1 + expf(-gate)) * other / GATE_HEADROOM;
+}
+
+// Applies the role's function to each pair of the product in `raw`, which may be the output unless it is gated.
+template <Type TYPE> __global__ void finish_product(Product p, const void *raw) {
+    const bool gated = p.role == LINEAR_GATED;
+    const int row = blockIdx.x, columns = gated ? p.outputs / 2 : p.outputs;
+    for (int column = 2 * threadIdx.x; column < columns; column += 2 * blockDim.x) {
+        const size_t pair = (size_t(row) * columns + column) / 2;
+        const int from = gated ? column + column / GATE_GROUP * GATE_GROUP : column;
+        float2 y = scaled_pair<TYPE>(p, raw, row, from);
 
         const bool is_v = p.role == LINEAR_QKV && 3 * column >= 2 * p.outputs;
         if (p.role == LINEAR_QKV && !is_v) {
-            const float angle = __fmul_rn(float(p.positions[row]), p.frequencies[column]);
-            if (TYPE == Type::FP32) {
-                float sine, cosine;
-                sincosf(angle, &sine, &cosine);
-                y = {y.x * cosine - y.y * sine, y.y * cosine + y.x * sine};
-            } else {
-                y = fast_rotate(y, angle);
-            }
+            y = rotate<TYPE>(y, __fmul_rn(float(p.positions[row]), p.frequencies[column]));
+        } else if (gated) {
+            const float2 other = scaled_pair<TYPE>(p, raw, row, from + GATE_GROUP);
+            y = {exact_gate(y.x, other.x), exact_gate(y.y, other.y)};
         } else if (p.role == LINEAR_UP) {
             y = TYPE == Type::FP32 ? float2{y.x * normcdff(y.x), y.y * normcdff(y.y)}
                                    : float2{fast_gelu(y.x), fast_gelu(y.y)};
@@ -162,7 +170,8 @@ status LibraryGemm::run(const Product &product, void *scratch, cudaStream_t stre
     if (adds_to_stream(product.role) && product.type != Type::FP8)
         return multiply(product, product.output, true, stream, error);
 
-    void *raw = product.type == Type::FP8 && product.role != LINEAR_QKV ? scratch : product.output;
+    const bool in_place = product.role == LINEAR_QKV || (product.role == LINEAR_UP && product.type != Type::FP8);
+    void *raw = in_place ? product.output : scratch;
     TRY(multiply(product, raw, false, stream, error));
     const auto finish = product.type == Type::FP32   ? finish_product<Type::FP32>
                         : product.type == Type::FP16 ? finish_product<Type::FP16>

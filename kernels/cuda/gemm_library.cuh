@@ -18,7 +18,7 @@ public:
     LibraryGemm(const LibraryGemm &) = delete;
     ~LibraryGemm();
 
-    // An FP8 product of LINEAR_UP or LINEAR_DOWN needs `scratch`, with 2 bytes for each output of each row.
+    // A gated product, or an FP8 one other than LINEAR_QKV, needs `scratch` for itself: in fp32, or else in fp16.
     status run(const Product &product, void *scratch, cudaStream_t stream, error *error);
 
 private:

@@ -50,9 +50,19 @@ __host__ __device__ constexpr bool adds_to_stream(linear_role role) {
     return role == LINEAR_OUT || role == LINEAR_DOWN;
 }
 
-// In a 16-bit QKV, V is bf16.
+// In a 16-bit QKV, V is bf16. A gate's output has no useful bound, so it is never FP8.
 __host__ __device__ constexpr Type output_type(linear_role role, Type type) {
-    return adds_to_stream(role) ? Type::FP32 : role == LINEAR_QKV && type == Type::FP8 ? Type::FP16 : type;
+    return adds_to_stream(role) ? Type::FP32 : role != LINEAR_UP && type == Type::FP8 ? Type::FP16 : type;
+}
+
+// A gated layer's columns come in groups: GATE_GROUP of the gate, then as many of the other part.
+constexpr int GATE_GROUP = 8;
+
+// Gated models were trained in bf16. Their hidden values are stored divided by this, to stay within fp16.
+constexpr float GATE_HEADROOM = 16;
+
+DEVICE float fast_gate(float gate, float other) {
+    return __fdividef(gate, fmaf(fast_exp2(-1.44269504f * gate), GATE_HEADROOM, GATE_HEADROOM)) * other;
 }
 
 // x Phi(x) to within 6e-7, as max(x, 0) - |x| Phi(-|x|), where log2 Phi(-a) is close to a polynomial in a.
@@ -69,6 +79,14 @@ DEVICE float2 fast_rotate(float2 pair, float angle) {
     const float rest = fmaf(turns, 1.74845553e-7f, fmaf(turns, -6.28318548f, angle));
     const float sine = __sinf(rest), cosine = __cosf(rest);
     return {fmaf(pair.x, cosine, -(pair.y * sine)), fmaf(pair.y, cosine, pair.x * sine)};
+}
+
+template <Type TYPE> DEVICE float2 rotate(float2 pair, float angle) {
+    if (TYPE != Type::FP32)
+        return fast_rotate(pair, angle);
+    float sine, cosine;
+    sincosf(angle, &sine, &cosine);
+    return {pair.x * cosine - pair.y * sine, pair.y * cosine + pair.x * sine};
 }
 
 DEVICE uint16_t pack_fp8(float2 pair) {

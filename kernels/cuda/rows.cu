@@ -1,6 +1,10 @@
 // Embedding, LayerNorm and pooling.
 #include "kernels/cuda/rows.cuh"
 
+#include <type_traits>
+
+#include "kernels/cuda/check.cuh"
+
 namespace fatseq {
 namespace {
 
@@ -9,16 +13,22 @@ constexpr int WARPS = 8;
 __global__ void number_kernel(DeviceBatch batch) {
     const int start = batch.offsets[blockIdx.x], length = batch.offsets[blockIdx.x + 1] - start;
     for (int i = threadIdx.x; i < length; i += blockDim.x)
-        batch.positions[start + i] = i, batch.lengths[start + i] = length;
+        batch.positions[start + i] = i, batch.owners[start + i] = blockIdx.x;
 }
 
-__global__ void embed_kernel(DeviceBatch batch, const float4 *table, float scale, float4 *out) {
+__global__ void embed_kernel(DeviceBatch batch, DeviceEmbedding embedding, float4 *out) {
     const int row = blockIdx.x * WARPS + threadIdx.x / 32, across = batch.width / 4;
     if (row >= batch.rows)
         return;
-    const float4 *from = table + batch.tokens[row] * across;
-    for (int i = threadIdx.x % 32; i < across; i += 32)
-        out[size_t(row) * across + i] = {from[i].x * scale, from[i].y * scale, from[i].z * scale, from[i].w * scale};
+    const int token = batch.tokens[row];
+    const float scale = batch.scales[batch.owners[row]];
+    const auto *tokens = reinterpret_cast<const float4 *>(embedding.tokens);
+    const auto *positions = reinterpret_cast<const float4 *>(embedding.positions);
+    for (int i = threadIdx.x % 32; i < across; i += 32) {
+        const float4 x = token == embedding.dropped_token ? float4{} : tokens[token * across + i];
+        const float4 p = positions ? positions[batch.positions[row] * across + i] : float4{};
+        out[size_t(row) * across + i] = {x.x * scale + p.x, x.y * scale + p.y, x.z * scale + p.z, x.w * scale + p.w};
+    }
 }
 
 template <class Combine> DEVICE float across_warp(float x, Combine combine) {
@@ -34,65 +44,112 @@ DEVICE float squares(float4 x) {
     return x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
 }
 
-// A warp holds a row in registers, QUADS x 4 values to a lane. Rows are taken last first: the product before this
-// pass has just left the last rows in L2, and the one after it starts with the first.
+// A warp holds a row in registers, QUADS x 4 values to a lane. `load(at)` gives quad `at` of the row, and
+// `use(at, quad)` gets it back normed.
+template <int QUADS> struct WarpRow {
+    const int width;
+    float4 x[QUADS] = {};
+
+    template <class Use> DEVICE void each(Use use) {
+        UNROLL for (int i = 0; i < QUADS; i++) {
+            if (32 * i + int(threadIdx.x % 32) < width / 4)
+                use(32 * i + int(threadIdx.x % 32), x[i]);
+        }
+    }
+
+    template <class Load, class Use> DEVICE void normalize(const DeviceNorm &norm, Load load, Use use) {
+        float sum = 0, spread = 0;
+        each([&](int at, float4 &quad) { quad = load(at); });
+        UNROLL for (float4 quad : x) sum += quad.x + quad.y + quad.z + quad.w;
+        const float mean = warp_sum(sum) / float(width);
+        each([&](int, float4 &quad) {
+            quad = {quad.x - mean, quad.y - mean, quad.z - mean, quad.w - mean};
+            spread += squares(quad);
+        });
+        const float by = rsqrtf(warp_sum(spread) / float(width) + norm.epsilon);
+        each([&](int at, float4 &q) {
+            const float4 w = __ldg(reinterpret_cast<const float4 *>(norm.weight) + at);
+            const float4 b = __ldg(reinterpret_cast<const float4 *>(norm.bias) + at);
+            q = {q.x * by * w.x + b.x, q.y * by * w.y + b.y, q.z * by * w.z + b.z, q.w * by * w.w + b.w};
+            use(at, q);
+        });
+    }
+};
+
+template <Type TYPE> DEVICE void store_quad(void *to, size_t at, float4 x) {
+    if (TYPE == Type::FP32)
+        static_cast<float4 *>(to)[at] = x;
+    else if (TYPE == Type::FP16)
+        static_cast<uint2 *>(to)[at] = {pack_fp16(x.x, x.y), pack_fp16(x.z, x.w)};
+    else
+        static_cast<ushort2 *>(to)[at] = {pack_fp8({x.x, x.y}), pack_fp8({x.z, x.w})};
+}
+
+// Rows are taken last first: the product before this pass has just left the last rows in L2, and the one after it
+// starts with the first.
+DEVICE int row_of_warp(int rows) {
+    return rows - 1 - int(blockIdx.x * WARPS + threadIdx.x / 32);
+}
+
 template <int QUADS, Type TYPE>
 __global__ void __launch_bounds__(32 * WARPS)
     normalize_kernel(int rows, int width, const float4 *in, DeviceNorm norm, void *out, RowStatistics *statistics) {
-    const int row = rows - 1 - int(blockIdx.x * WARPS + threadIdx.x / 32), lane = threadIdx.x % 32, across = width / 4;
+    const int row = row_of_warp(rows);
     if (row < 0)
         return;
-    const size_t first = size_t(row) * across + lane;
-    auto each = [&](auto use) {
-        UNROLL for (int i = 0; i < QUADS; i++) {
-            if (32 * i + lane < across)
-                use(i);
-        }
-    };
-
-    float4 x[QUADS] = {};
-    float sum = 0, spread = 0, largest = 0, length = 0;
-    each([&](int i) { x[i] = __ldcs(in + first + 32 * i); });
-    UNROLL for (float4 quad : x) sum += quad.x + quad.y + quad.z + quad.w;
-    const float mean = warp_sum(sum) / float(width);
-    each([&](int i) {
-        x[i] = {x[i].x - mean, x[i].y - mean, x[i].z - mean, x[i].w - mean};
-        spread += squares(x[i]);
-    });
-    const float by = rsqrtf(warp_sum(spread) / float(width) + norm.epsilon);
-    each([&](int i) {
-        const float4 w = __ldg(reinterpret_cast<const float4 *>(norm.weight) + 32 * i + lane);
-        const float4 b = __ldg(reinterpret_cast<const float4 *>(norm.bias) + 32 * i + lane);
-        x[i] = {x[i].x * by * w.x + b.x, x[i].y * by * w.y + b.y, x[i].z * by * w.z + b.z, x[i].w * by * w.w + b.w};
-        if (TYPE == Type::FP32) {
-            static_cast<float4 *>(out)[first + 32 * i] = x[i];
-        } else if (TYPE == Type::FP16) {
-            static_cast<uint2 *>(out)[first + 32 * i] = {pack_fp16(x[i].x, x[i].y), pack_fp16(x[i].z, x[i].w)};
-        } else {
-            largest = fmaxf(fmaxf(largest, fmaxf(fabsf(x[i].x), fabsf(x[i].y))), fmaxf(fabsf(x[i].z), fabsf(x[i].w)));
-            length += squares(x[i]);
-        }
-    });
+    const size_t first = size_t(row) * (width / 4);
+    float largest = 0, length = 0;
+    WarpRow<QUADS> held = {width};
+    held.normalize(
+        norm, [&](int at) { return __ldcs(in + first + at); },
+        [&](int at, float4 x) {
+            if (TYPE != Type::FP8)
+                store_quad<TYPE>(out, first + at, x);
+            largest = fmaxf(fmaxf(largest, fmaxf(fabsf(x.x), fabsf(x.y))), fmaxf(fabsf(x.z), fabsf(x.w)));
+            length += squares(x);
+        });
 
     if (TYPE == Type::FP8) {
         const RowStatistics mine = {across_warp(largest, [](float a, float b) { return fmaxf(a, b); }),
                                     sqrtf(warp_sum(length))};
         const float f = 1 / RowScale{1 / FP8_LARGEST}.of(mine);
-        if (lane == 0)
+        if (threadIdx.x % 32 == 0)
             statistics[row] = mine;
-        each([&](int i) {
-            static_cast<ushort2 *>(out)[first + 32 * i] = {pack_fp8({x[i].x * f, x[i].y * f}),
-                                                           pack_fp8({x[i].z * f, x[i].w * f})};
-        });
+        held.each([&](int at, float4 x) { store_quad<TYPE>(out, first + at, {x.x * f, x.y * f, x.z * f, x.w * f}); });
     }
 }
 
-template <Type TYPE> auto normalize_kernel_for(int width) {
-    return width <= 512    ? normalize_kernel<4, TYPE>
-           : width <= 640  ? normalize_kernel<5, TYPE>
-           : width <= 1280 ? normalize_kernel<10, TYPE>
-           : width <= 2560 ? normalize_kernel<20, TYPE>
-                           : normalize_kernel<WIDEST_ROW / 128, TYPE>;
+// Each row of the batch is two here: its Q and its K.
+template <int QUADS, Type TYPE>
+__global__ void __launch_bounds__(32 * WARPS) heads_kernel(DeviceBatch batch, HeadNorms norms, void *qkv) {
+    const int both = row_of_warp(2 * batch.rows), row = both / 2;
+    if (both < 0)
+        return;
+    const size_t first = (3 * size_t(row) + both % 2) * (batch.width / 4);
+    const float position = float(batch.positions[row]);
+    auto load = [&](int at) {
+        if (TYPE == Type::FP32)
+            return static_cast<const float4 *>(qkv)[first + at];
+        const uint2 bits = static_cast<const uint2 *>(qkv)[first + at];
+        const float2 a = __half22float2(reinterpret_cast<const __half2 &>(bits.x));
+        const float2 b = __half22float2(reinterpret_cast<const __half2 &>(bits.y));
+        return float4{a.x, a.y, b.x, b.y};
+    };
+    WarpRow<QUADS>{batch.width}.normalize(both % 2 ? norms.of[1] : norms.of[0], load, [&](int at, float4 x) {
+        const float4 frequency = __ldg(reinterpret_cast<const float4 *>(norms.frequencies) + at);
+        const float2 a = rotate<TYPE>({x.x, x.y}, __fmul_rn(position, frequency.x));
+        const float2 b = rotate<TYPE>({x.z, x.w}, __fmul_rn(position, frequency.z));
+        store_quad<TYPE>(qkv, first + at, {a.x, a.y, b.x, b.y});
+    });
+}
+
+// Calls `use` with the QUADS for a width, as an integral constant.
+template <class Use> auto with_quads(int width, Use use) {
+    return width <= 512    ? use(std::integral_constant<int, 4>())
+           : width <= 640  ? use(std::integral_constant<int, 5>())
+           : width <= 1280 ? use(std::integral_constant<int, 10>())
+           : width <= 2560 ? use(std::integral_constant<int, 20>())
+                           : use(std::integral_constant<int, WIDEST_ROW / 128>());
 }
 
 // Unlike fmaxf, this passes a NaN on.
@@ -120,7 +177,7 @@ __global__ void pool_kernel(DeviceBatch batch, const float *in, float *out) {
     const size_t each = size_t(batch.sequences) * batch.width;
     out += size_t(blockIdx.x) * batch.width + column;
     out[POOL_MEAN * each] = sum / float(stop - start - batch.lead);
-    out[POOL_CLS * each] = in[size_t(start) * batch.width + column];
+    out[POOL_CLS * each] = in[size_t(start + (batch.picks ? batch.picks[blockIdx.x] : 0)) * batch.width + column];
     out[POOL_MAX * each] = top;
 }
 
@@ -131,19 +188,34 @@ cudaError_t number_rows(const DeviceBatch &batch, cudaStream_t stream) {
     return cudaGetLastError();
 }
 
-cudaError_t embed_rows(const DeviceBatch &batch, const float *table, float scale, float *out, cudaStream_t stream) {
-    embed_kernel<<<ceil_div(batch.rows, WARPS), 32 * WARPS, 0, stream>>>(batch, reinterpret_cast<const float4 *>(table),
-                                                                         scale, reinterpret_cast<float4 *>(out));
-    return cudaGetLastError();
+cudaError_t embed_rows(const DeviceBatch &batch, const DeviceEmbedding &embedding, float *out, cudaStream_t stream) {
+    embed_kernel<<<ceil_div(batch.rows, WARPS), 32 * WARPS, 0, stream>>>(batch, embedding,
+                                                                         reinterpret_cast<float4 *>(out));
+    CUDA_TRY(cudaGetLastError());
+    return embedding.norm.weight ? normalize_rows(batch, out, embedding.norm, Type::FP32, out, nullptr, stream)
+                                 : cudaSuccess;
 }
 
 cudaError_t normalize_rows(const DeviceBatch &batch, const float *in, const DeviceNorm &norm, Type type, void *out,
                            RowStatistics *statistics, cudaStream_t stream) {
-    const auto kernel = type == Type::FP32   ? normalize_kernel_for<Type::FP32>(batch.width)
-                        : type == Type::FP16 ? normalize_kernel_for<Type::FP16>(batch.width)
-                                             : normalize_kernel_for<Type::FP8>(batch.width);
+    const auto kernel = with_quads(batch.width, [=](auto quads) {
+        constexpr int QUADS = decltype(quads)::value;
+        return type == Type::FP32   ? normalize_kernel<QUADS, Type::FP32>
+               : type == Type::FP16 ? normalize_kernel<QUADS, Type::FP16>
+                                    : normalize_kernel<QUADS, Type::FP8>;
+    });
     kernel<<<ceil_div(batch.rows, WARPS), 32 * WARPS, 0, stream>>>(
         batch.rows, batch.width, reinterpret_cast<const float4 *>(in), norm, out, statistics);
+    return cudaGetLastError();
+}
+
+cudaError_t normalize_heads(const DeviceBatch &batch, const HeadNorms &norms, Type type, void *qkv,
+                            cudaStream_t stream) {
+    const auto kernel = with_quads(batch.width, [=](auto quads) {
+        constexpr int QUADS = decltype(quads)::value;
+        return type == Type::FP32 ? heads_kernel<QUADS, Type::FP32> : heads_kernel<QUADS, Type::FP16>;
+    });
+    kernel<<<ceil_div(2 * batch.rows, WARPS), 32 * WARPS, 0, stream>>>(batch, norms, qkv);
     return cudaGetLastError();
 }
 

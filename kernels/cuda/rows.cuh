@@ -8,29 +8,42 @@ namespace fatseq {
 // The batch, in GPU memory.
 struct DeviceBatch {
     int sequences, rows, width, lead, trail;
-    const int *offsets, *tokens;
-    int *positions, *lengths; // for each row: its place in its sequence, and that sequence's length
+    const int *offsets, *tokens, *picks;
+    const float *scales;     // of each sequence's embeddings
+    int *positions, *owners; // for each row: its place in its sequence, and which that is
 };
 
 struct DeviceNorm {
-    const float *weight, *bias;
+    const float *weight, *bias; // NULL if it is absent
     float epsilon;
+};
+
+struct DeviceEmbedding {
+    const float *tokens, *positions;
+    DeviceNorm norm;
+    int dropped_token;
+};
+
+// The norms of Q and K, in their rotary order and with Q's scale, and the frequency of each of their columns.
+struct HeadNorms {
+    DeviceNorm of[2];
+    const float *frequencies;
 };
 
 constexpr int WIDEST_ROW = 5120;
 
 cudaError_t number_rows(const DeviceBatch &, cudaStream_t);
 
-cudaError_t embed_rows(const DeviceBatch &, const float *table, float scale, float *out, cudaStream_t);
+cudaError_t embed_rows(const DeviceBatch &, const DeviceEmbedding &, float *out, cudaStream_t);
 
 // FP8 rows are scaled to fill the type's range, and their statistics are written too.
 cudaError_t normalize_rows(const DeviceBatch &, const float *in, const DeviceNorm &, Type, void *out, RowStatistics *,
                            cudaStream_t);
 
+// Norms and then rotates Q and K, in place. `qkv` is FP32 or FP16.
+cudaError_t normalize_heads(const DeviceBatch &, const HeadNorms &, Type, void *qkv, cudaStream_t);
+
 // out is [POOL_COUNT][sequences][width].
 cudaError_t pool_rows(const DeviceBatch &, const float *in, float *out, cudaStream_t);
-
-// Plain fp32 attention, from [rows][3][width] to [rows][width].
-cudaError_t attend_fp32(const DeviceBatch &, int heads, const float *qkv, float *out, cudaStream_t);
 
 } // namespace fatseq

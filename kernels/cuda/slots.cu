@@ -18,13 +18,13 @@ __global__ void convert_slot(SlotView slot, float *floats, bool write) {
     for (int column = threadIdx.x; column < slot.columns; column += blockDim.x) {
         const size_t i = size_t(blockIdx.x) * slot.columns + column;
         if (slot.type == Type::FP32)
-            exchange(static_cast<float *>(slot.data), i, 1);
+            exchange(static_cast<float *>(slot.data), i, slot.unit);
         else if (slot.type == Type::FP8)
             exchange(static_cast<__nv_fp8_e4m3 *>(slot.data), i, slot.scale.of(slot.statistics[blockIdx.x]));
         else if (column >= slot.first_bf16)
             exchange(static_cast<__nv_bfloat16 *>(slot.data), i, 1);
         else
-            exchange(static_cast<__half *>(slot.data), i, 1);
+            exchange(static_cast<__half *>(slot.data), i, slot.unit);
     }
 }
 

@@ -15,16 +15,28 @@ __host__ __device__ int source_row(int row, int rotary_size) {
     return row - within + within / 2 + within % 2 * rotary_size / 2;
 }
 
+// Where the rows of one part of a layer go, and what they are multiplied by.
+struct Placement {
+    int part, rows, rotary_size;
+    bool gated;
+    float factor;
+
+    __host__ __device__ int place(int row) const {
+        return gated ? (row / GATE_GROUP * 2 + part) * GATE_GROUP + row % GATE_GROUP : part * rows + row;
+    }
+};
+
 // A warp converts one row. An FP8 row is scaled to fill the range: that scale goes into `scales`, and `longest` is
 // raised to the row's Euclidean norm.
-__global__ void convert_row(const void *from, dtype stored, int columns, int rotary_size, Type type, void *to,
+__global__ void convert_row(const void *from, dtype stored, int columns, Placement placement, Type type, void *to,
                             float *scales, float *longest) {
-    const int row = blockIdx.x;
-    const size_t first = size_t(source_row(row, rotary_size)) * columns;
+    const int row = placement.place(blockIdx.x);
+    const size_t first = size_t(source_row(blockIdx.x, placement.rotary_size)) * columns;
     auto value = [&](int i) {
-        return stored == DTYPE_F32   ? static_cast<const float *>(from)[first + i]
-               : stored == DTYPE_F16 ? __half2float(static_cast<const __half *>(from)[first + i])
-                                     : __bfloat162float(static_cast<const __nv_bfloat16 *>(from)[first + i]);
+        return placement.factor * (stored == DTYPE_F32 ? static_cast<const float *>(from)[first + i]
+                                   : stored == DTYPE_F16
+                                       ? __half2float(static_cast<const __half *>(from)[first + i])
+                                       : __bfloat162float(static_cast<const __nv_bfloat16 *>(from)[first + i]));
     };
 
     float largest = 1e-30f, squares = 0;
@@ -59,35 +71,80 @@ std::vector<float> floats_of(const tensor &from) {
     return values;
 }
 
+float query_scale(int head_size) {
+    return float(M_LOG2E / std::sqrt(head_size));
+}
+
 } // namespace
 
 cudaError_t WeightLoader::upload(const std::vector<float> &from, const float **to, cudaStream_t stream) {
     float *piece;
+    *to = nullptr;
+    if (from.empty())
+        return cudaSuccess;
     CUDA_TRY(arena.take(&piece, from.size() * sizeof(float)));
     *to = piece;
     return cudaMemcpyAsync(piece, from.data(), from.size() * sizeof(float), cudaMemcpyHostToDevice, stream);
 }
 
-cudaError_t WeightLoader::load_floats(const tensor &from, const float **to, cudaStream_t stream) {
-    return upload(floats_of(from), to, stream);
+cudaError_t WeightLoader::load_norm(const norm_weights &from, DeviceNorm *to, cudaStream_t stream) {
+    to->epsilon = from.epsilon;
+    CUDA_TRY(upload(floats_of(from.weight), &to->weight, stream));
+    return upload(floats_of(from.bias), &to->bias, stream);
 }
 
-cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, int head_size, DeviceLinear *to,
-                                      cudaStream_t stream) {
-    const int parts = from.role == LINEAR_QKV ? 3 : 1;
+cudaError_t WeightLoader::load_embedding(const embedding_weights &from, DeviceEmbedding *to, cudaStream_t stream) {
+    to->dropped_token = from.dropped_token;
+    CUDA_TRY(upload(floats_of(from.tokens), &to->tokens, stream));
+    CUDA_TRY(upload(floats_of(from.positions), &to->positions, stream));
+    return load_norm(from.norm, &to->norm, stream);
+}
+
+cudaError_t WeightLoader::load_head_norms(const linear_weights &from, int head_size, HeadNorms *to,
+                                          cudaStream_t stream) {
+    std::vector<float> values(from.weight[0].rows);
+    auto reorder = [&](const tensor &stored, float scale, const float **uploaded) {
+        const std::vector<float> plain = floats_of(stored);
+        for (int i = 0; i < int(values.size()); i++)
+            values[i] = scale * plain[source_row(i, head_size)];
+        return upload(values, uploaded, stream);
+    };
+    for (int part = 0; part < 2; part++) {
+        const float scale = part == 0 ? query_scale(head_size) : 1;
+        to->of[part].epsilon = from.norms[part].epsilon;
+        CUDA_TRY(reorder(from.norms[part].weight, scale, &to->of[part].weight));
+        CUDA_TRY(reorder(from.norms[part].bias, scale, &to->of[part].bias));
+    }
+    for (size_t i = 0; i < values.size(); i++)
+        values[i] = from.frequencies[i % head_size / 2];
+    return upload(values, &to->frequencies, stream);
+}
+
+cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, const backend_config &config,
+                                      DeviceLinear *to, cudaStream_t stream) {
+    const int parts = linear_parts(from.role), head_size = config.width / config.heads;
     const int rows = int(from.weight[0].rows), inputs = int(from.weight[0].columns), outputs = parts * rows;
-    auto rotary_size = [&](int part) { return from.role == LINEAR_QKV && part < 2 ? head_size : 0; };
+    const bool qkv = from.role == LINEAR_QKV, normed = qkv && from.norms[0].weight.data;
+    const float branch_scale = adds_to_stream(from.role) ? from.scale : 1;
+    auto placement_of = [&](int part) {
+        return Placement{part, rows, qkv && part < 2 ? head_size : 0, from.role == LINEAR_GATED,
+                         branch_scale * (config.gated && from.role == LINEAR_DOWN ? GATE_HEADROOM : 1)};
+    };
+    if (normed)
+        CUDA_TRY(load_head_norms(from, head_size, &to->norms, stream));
 
     // Scales, biases and frequencies for each column, then the longest row's norm.
     std::vector<float> columns(3 * size_t(outputs) + 1);
     float largest_bias = 0;
     for (int part = 0; part < parts; part++) {
+        const Placement placement = placement_of(part);
         const std::vector<float> bias = floats_of(from.bias[part]);
-        const float scale = from.role == LINEAR_QKV && part == 0 ? float(M_LOG2E / std::sqrt(head_size)) : 1;
-        for (int row = 0, at = part * rows; row < rows; row++, at++) {
+        const float scale = qkv && !normed && part == 0 ? query_scale(head_size) : 1;
+        for (int row = 0; row < rows; row++) {
+            const int at = placement.place(row);
             columns[at] = scale;
-            columns[outputs + at] = scale * bias[source_row(row, rotary_size(part))];
-            columns[2 * outputs + at] = rotary_size(part) ? from.frequencies[row % head_size / 2] : 0;
+            columns[outputs + at] = scale * branch_scale * bias[source_row(row, placement.rotary_size)];
+            columns[2 * outputs + at] = placement.rotary_size && !normed ? from.frequencies[row % head_size / 2] : 0;
             largest_bias = std::max(largest_bias, std::fabs(bias[row]));
         }
     }
@@ -105,9 +162,8 @@ cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, int
         const tensor &stored = from.weight[part];
         CUDA_TRY(staging.reserve(tensor_bytes(&stored)));
         CUDA_TRY(cudaMemcpyAsync(staging.bytes(), stored.data, tensor_bytes(&stored), cudaMemcpyHostToDevice, stream));
-        convert_row<<<rows, 32, 0, stream>>>(staging.bytes(), stored.dtype, inputs, rotary_size(part), type,
-                                             weight + size_t(part) * rows * inputs * size_of(type),
-                                             scales + part * rows, longest);
+        convert_row<<<rows, 32, 0, stream>>>(staging.bytes(), stored.dtype, inputs, placement_of(part), type, weight,
+                                             scales, longest);
         CUDA_TRY(cudaGetLastError());
     }
 

@@ -18,6 +18,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path[:0] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[2] / "examples")]
+from report import Row, table  # noqa: E402
 from support import DATA, read_fasta, real_model  # noqa: E402
 from torch_attention import PRESCALED, Attention  # noqa: E402
 
@@ -25,7 +26,6 @@ HEADS = 20
 SIZES = (16, 24, 32, 48, 64, 128)
 SOFTMAXES = ("classic", "online", "anchored-unpacked", "anchored", "auto-unpacked", "auto")
 VARIANTS = [f"hopper {name}" for name in SOFTMAXES] + [f"mma {name}" for name in ("classic", "flash-t", "auto")]
-Row = dict[str, Any]
 
 
 class Case:
@@ -98,14 +98,6 @@ def elapsed(call: Callable[[], torch.Tensor], repeats: int) -> float:
     stop.record()
     stop.synchronize()
     return start.elapsed_time(stop) / repeats
-
-
-def table(title: str, rows: list[Row], label: str, column: str = "size", value: str = "{tflops:.0f}") -> None:
-    columns = list(dict.fromkeys(row[column] for row in rows))
-    print(f"\n{title}\n\n| | " + " | ".join(map(str, columns)) + " |\n|" + "---|" * (len(columns) + 1))
-    for name in dict.fromkeys(label.format(**row) for row in rows):
-        cells = {row[column]: value.format(**row) for row in rows if label.format(**row) == name}
-        print(f"| {name} | " + " | ".join(cells.get(key, "") for key in columns) + " |", flush=True)
 
 
 def with_ratios(rows: list[Row]) -> list[Row]:

@@ -1,6 +1,6 @@
 """Times whole runs of fatseq beside transformers.
 
-    python tests/bench/model.py gpu [8m 150m 650m] [--json FILE]
+    python tests/bench/model.py gpu [8m 150m 650m esmc-600m nt-500m nt-v2-500m] [--json FILE]
     python tests/bench/model.py cpu [8m]
 
 A size whose weights cannot be had runs on a seeded random checkpoint of its shape, and the output says so.
@@ -20,11 +20,17 @@ from typing import Any
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from outside import load_reference, write_seeded_checkpoint  # noqa: E402
-from support import DATA, SHAPES, proteins, query, read_fasta, real_model, run_json, token_ids, write  # noqa: E402
+from outside import load_reference, save, seeded_model, write_seeded_checkpoint  # noqa: E402
+from support import DATA, SHAPES, proteins, query, read_fasta, real_model, run, run_json, token_ids, write  # noqa: E402
 
 PROTEOME = DATA / "protein/human_swissprot_2021.fasta.gz"
 TITIN = DATA / "protein/titin_human_Q8WZ42.fasta"
+GENOME = DATA / "dna/c_diphtheriae_NCTC11397.fna.gz"
+OTHER_SHAPES = {
+    "esmc-600m": ("esmc", 36, 1152, 18),
+    "nt-500m": ("nt1", 24, 1280, 20),
+    "nt-v2-500m": ("nt2", 29, 1024, 16),
+}
 CONTEXT = (
     "import ctypes as c, os; d = c.CDLL('libcuda.so.1'); x = c.c_void_p();"
     "os._exit(d.cuInit(0) or d.cuDevicePrimaryCtxRetain(c.byref(x), 0))"
@@ -75,7 +81,7 @@ def fatseq(source: Path, folder: Path, *flags: str) -> dict[str, Any]:
         database, started = Path(scratch, "out.sqlite"), time.perf_counter()
         summary = run_json("embed", source, "-o", database, "--model", folder, *flags)
         wall = time.perf_counter() - started
-        assert query(database, "SELECT count(*) FROM embeddings") == [(summary["read"],)]
+        assert query(database, "SELECT count(*) FROM embeddings") == [(summary["read"] - summary["skipped"],)]
         return summary | {
             "wall": wall,
             "longest": query(database, "SELECT seconds FROM timings ORDER BY length DESC")[0][0],
@@ -106,6 +112,7 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
         result["proteome_fp8"] = fatseq(PROTEOME, folder, "--device", "cuda", "--precision", "fp8")["wall"]
         giant = fatseq(write(scratch / "giant.fa", proteins([131070])), folder, "--device", "cuda")
         result |= {"giant": giant["longest"], "giant_gib": giant["peak_gpu_memory"] / 2**30}
+        subprocess.run([sys.executable, Path(__file__).with_name("context.py"), "speed", "--size", folder], check=True)
 
     model = load_reference(folder, torch.half, "cuda")
     result["proteome_transformers"] = best_seconds(model, sequences, 65536, every)
@@ -113,6 +120,45 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
     result["proteome_ratio"] = result["proteome_transformers"] / result["proteome"]
     result["titin_ratio"] = result["titin_transformers"] / result["titin"]
     return result
+
+
+def other_family(name: str, scratch: Path, every: int) -> dict[str, Any]:
+    """Random weights. DNA is a bacterial genome, in windows of the trained length that start 500 bases apart."""
+    family, *shape = OTHER_SHAPES[name]
+    model = seeded_model(family, *shape, device="cuda")
+    folder = save(model, scratch / "seeded")
+    time.sleep(2)  # fatseq remembers the hash only of a file that has settled
+    run("models", "fetch", folder)
+    encoder = model.base_model.half()
+    if family == "esmc":
+        ours = fatseq(PROTEOME, folder, "--device", "cuda")
+        theirs = best_seconds(encoder, [letters for _, letters in read_fasta(PROTEOME)], 65536, every)
+    else:
+        tokens = model.config.max_position_embeddings - 2
+        ours = fatseq(GENOME, folder, "--device", "cuda", "--window", str(6 * (tokens - 1)), "--step", "500")
+        batch = ["A" * (tokens - 2)] * (65536 // tokens)  # only the number of tokens matters
+        each = min(model_seconds(encoder, batch) for _ in range(3)) / len(batch)
+        theirs = each * ours["embedded"]
+    return {
+        "wall": ours["wall"],
+        "model_time": ours["model_seconds"],
+        "transformers": theirs,
+        "ratio": theirs / ours["wall"],
+    }
+
+
+def one_size(size: str, device: str, scratch: Path, every: int) -> dict[str, Any]:
+    if size in OTHER_SHAPES:
+        return {"weights": "random"} | other_family(size, scratch, every)
+    folder = real = real_model(size)
+    if not real:
+        folder = write_seeded_checkpoint(
+            scratch / "seeded", *SHAPES[size], 20, device="cuda" if device == "gpu" else "cpu"
+        )
+        time.sleep(2)
+    return {"weights": "real" if real else "random"} | (on_gpu if device == "gpu" else on_cpu)(
+        size, folder, scratch, every
+    )
 
 
 def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
@@ -144,13 +190,7 @@ def main() -> None:
     results = {}
     for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as name:
-            scratch, folder = Path(name), real_model(size)
-            results[size] = {"weights": "real" if folder else "random"}
-            if not folder:
-                place = "cuda" if arguments.device == "gpu" else "cpu"
-                folder = write_seeded_checkpoint(scratch / "seeded", *SHAPES[size], 20, device=place)
-                time.sleep(2)  # fatseq remembers the hash only of a file that has settled
-            results[size] |= (on_gpu if arguments.device == "gpu" else on_cpu)(size, folder, scratch, arguments.every)
+            results[size] = one_size(size, arguments.device, Path(name), arguments.every)
         print(
             size,
             {key: float(f"{x:.4g}") if isinstance(x, float) else x for key, x in results[size].items()},

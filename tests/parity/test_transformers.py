@@ -8,15 +8,7 @@ from outside import hidden_states, load_reference, write_seeded_checkpoint
 from support import ROOT, SHAPES, cosine, pooled, proteins, read_fasta, relative_error, residues, run, write
 from transformers import EsmForMaskedLM, EsmModel
 
-PATHS = ["cpu fp32", "cuda fp32", "cuda mixed", "cuda mixed mma"]
 EXAMPLES = [letters for _, letters in read_fasta(ROOT / "examples/proteins.fasta")]
-
-
-@pytest.fixture(params=PATHS)
-def path(request):
-    if request.param.startswith("cuda"):
-        request.getfixturevalue("gpu")
-    return [*request.param.split(), None][:3]
 
 
 @functools.lru_cache(maxsize=1)
@@ -26,14 +18,13 @@ def expected_states(folder, sequences):
 
 
 def compare(folder, sequences, path, tmp_path, layers="all"):
-    device, precision, kernels = path
     source = write(tmp_path / "in.fa", {f"s{i}": letters for i, letters in enumerate(sequences)})
-    flags = ["--layers", layers, "--pool", "mean,cls,max", "--per-residue", "--precision", precision]
-    run("embed", source, "--model", folder, "--device", device, *flags, env={"FATSEQ_KERNELS": kernels})
+    flags = ["--layers", layers, "--pool", "mean,cls,max", "--per-residue", *path.flags]
+    run("embed", source, "--model", folder, *flags, env=path.env)
     worst = {}
     for ordinal, states in enumerate(expected_states(folder, tuple(sequences)), 1):
         is_long = len(states[0]) > 1024
-        limit = 1e-2 if precision == "mixed" else 1e-3 if is_long else 1e-4
+        limit = max(path.limit, 1e-3 * is_long)
         for layer in range(len(states)) if layers == "all" else [len(states) - 1]:
             rows = states[layer][1:-1]
             got = residues("in.sqlite", ordinal, layer)
@@ -44,7 +35,7 @@ def compare(folder, sequences, path, tmp_path, layers="all"):
                 assert relative_error(pooled("in.sqlite", ordinal, layer, pooling), vector) <= 2 * limit
         kind = "long" if is_long else "short"
         worst[kind] = max(worst.get(kind, 0), relative_error(got, rows))
-    print(f"\n{folder.name[:12]} {path}: worst last-layer error", {kind: f"{e:.1e}" for kind, e in worst.items()})
+    print(f"\n{folder.name[:12]} {path.name}: worst last-layer error", {kind: f"{e:.1e}" for kind, e in worst.items()})
 
 
 @pytest.mark.parametrize("size", SHAPES)

@@ -19,14 +19,17 @@ static void assert_ok(enum status status, const struct error *error) {
     }
 }
 
-struct rig rig_open(int heads, int head_size, const int32_t *lengths, int kinds, int sequences) {
+struct rig rig_open(const struct model_family *family, struct attention_rule rule, int heads, int head_size,
+                    const int32_t *lengths, int kinds, int sequences) {
     struct rig rig = {.width = heads * head_size, .head_size = head_size};
-    const struct model_description shape = {&ESM2, 1, rig.width, heads, 4 * rig.width, 1e-5F, 0.88F, 10000};
+    const struct model_description shape = synthetic_shape(family, 1, heads, head_size);
     struct backend_config config = target;
     struct error error;
     config.width = shape.width;
     config.heads = heads;
     config.hidden = shape.hidden;
+    config.gated = family->gated;
+    config.attention = rule;
     assert_ok(synthetic_model(&shape, &rig.model, &error), &error);
     assert_ok(devices_open(&config, &rig.backend, &error), &error);
     rig.batch = synthetic_batch(ESM2.tokenizer, lengths, kinds, sequences);

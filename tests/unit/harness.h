@@ -27,7 +27,8 @@ struct rig {
     int width, head_size, rows;
 };
 
-struct rig rig_open(int heads, int head_size, const int32_t *lengths, int kinds, int sequences);
+struct rig rig_open(const struct model_family *family, struct attention_rule rule, int heads, int head_size,
+                    const int32_t *lengths, int kinds, int sequences);
 void rig_finish(const struct rig *rig);
 void rig_close(struct rig *rig);
 

@@ -2,7 +2,10 @@
 #include "tests/unit/reference.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { WIDEST_PART = 1280 };
 
 void reference_norm(const struct norm_weights *norm, const float *row, double *out) {
     const float *weight = norm->weight.data, *bias = norm->bias.data;
@@ -25,23 +28,35 @@ static double output_of(const struct linear_weights *linear, int part, int outpu
     return sum;
 }
 
-void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out) {
+static void rotate_part(const struct linear_weights *linear, int part, int head_size, const float *row, int position,
+                        double *out) {
     const int outputs = (int)linear->weight[0].rows;
-    const int plain_part = linear->role == LINEAR_QKV ? 2 : 0;
+    const double scale = part == 0 ? M_LOG2E / sqrt(head_size) : 1;
+    double plain[WIDEST_PART] = {0};
+    float rounded[WIDEST_PART] = {0};
+    for (int i = 0; i < outputs; i++)
+        rounded[i] = (float)(plain[i] = output_of(linear, part, i, row));
+    if (linear->norms[part].weight.data)
+        reference_norm(&linear->norms[part], rounded, plain);
+    for (int i = 0; i < outputs; i += 2) {
+        const int pair = i % head_size / 2, first = i - i % head_size + pair;
+        const double a = plain[first], b = plain[first + head_size / 2],
+                     angle = (float)position * linear->frequencies[pair];
+        out[i] = scale * (a * cos(angle) - b * sin(angle));
+        out[i + 1] = scale * (b * cos(angle) + a * sin(angle));
+    }
+}
+
+void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out) {
+    const int outputs = (int)linear->weight[0].rows, plain_part = linear->role == LINEAR_QKV ? 2 : 0;
+    for (int part = 0; part < plain_part; part++, out += outputs)
+        rotate_part(linear, part, head_size, row, position, out);
     for (int i = 0; i < outputs; i++) {
         const double x = output_of(linear, plain_part, i, row);
-        out[plain_part * outputs + i] = linear->role == LINEAR_UP ? x * erfc(-x / M_SQRT2) / 2 : x;
-    }
-    for (int part = 0; part < plain_part; part++) {
-        const double scale = part == 0 ? M_LOG2E / sqrt(head_size) : 1;
-        for (int i = 0; i < outputs; i += 2) {
-            const int pair = i % head_size / 2, first = i - i % head_size + pair;
-            const double a = output_of(linear, part, first, row),
-                         b = output_of(linear, part, first + head_size / 2, row);
-            const double angle = (float)position * linear->frequencies[pair];
-            out[part * outputs + i] = scale * (a * cos(angle) - b * sin(angle));
-            out[part * outputs + i + 1] = scale * (b * cos(angle) + a * sin(angle));
-        }
+        out[i] = linear->role == LINEAR_QKV     ? x
+                 : linear->role == LINEAR_UP    ? x * erfc(-x / M_SQRT2) / 2
+                 : linear->role == LINEAR_GATED ? x / (1 + exp(-x)) * output_of(linear, 1, i, row)
+                                                : x * linear->scale;
     }
 }
 
@@ -52,16 +67,58 @@ static double score(const float *q, const float *k, int size) {
     return sum;
 }
 
-void reference_attention(const float *qkv, int width, int head_size, int length, int query, double *out) {
+static double mean_of(const float *column, size_t stride, int first, int count, int length) {
+    double sum = 0;
+    count = first + count < length ? count : length - first;
+    for (int i = first; i < first + count; i++)
+        sum += column[i * stride] / (double)count;
+    return sum;
+}
+
+static int count_above(const double *values, int count, double limit) {
+    int above = 0;
+    for (int i = 0; i < count; i++)
+        above += values[i] > limit;
+    return above;
+}
+
+// Sets the scores of the keys that the rule leaves out to minus infinity. `q` and `k` are at the first token.
+static void apply_rule(struct attention_rule rule, const float *q, const float *k, size_t stride, int size, int length,
+                       int query, double *scores) {
+    double merits[64] = {0};
+    const int tiles = tiles_of(length), block = query / TRIM_BLOCK, keep = rule_tiles(rule, length);
+    for (int tile = 0; keep < tiles && tile < tiles; tile++) {
+        for (int i = 0; i < size; i++)
+            merits[tile] += mean_of(q + i, stride, block * TRIM_BLOCK, TRIM_BLOCK, length) *
+                            mean_of(k + i, stride, tile * TRIM_TILE, TRIM_TILE, length);
+        if (tile_merit(0, tile, block, length) == UINT32_MAX)
+            merits[tile] = INFINITY;
+    }
+    double weakest = -INFINITY;
+    for (int key = 0; rule.exact && key < length; key++)
+        weakest = count_above(scores, length, scores[key]) == rule_keys(rule, length) - 1 ? scores[key] : weakest;
+    for (int key = 0; key < length; key++) {
+        if (abs(key - query) > rule_reach(rule, length) || scores[key] < weakest ||
+            (keep < tiles && count_above(merits, tiles, merits[key / TRIM_TILE]) >= keep))
+            scores[key] = -INFINITY;
+    }
+}
+
+void reference_attention(struct attention_rule rule, const float *qkv, int width, int head_size, int length, int query,
+                         double *out) {
+    static double scores[64 * TRIM_TILE];
     const size_t stride = (size_t)3 * width;
     memset(out, 0, sizeof *out * width);
     for (int head = 0; head < width; head += head_size) {
-        const float *q = qkv + query * stride + head, *k = qkv + width + head, *v = k + width;
+        const float *q = qkv + head, *k = q + width, *v = k + width;
         double top = -INFINITY, sum = 0;
         for (int key = 0; key < length; key++)
-            top = fmax(top, score(q, k + key * stride, head_size));
+            scores[key] = score(q + query * stride, k + key * stride, head_size);
+        apply_rule(rule, q, k, stride, head_size, length, query, scores);
+        for (int key = 0; key < length; key++)
+            top = fmax(top, scores[key]);
         for (int key = 0; key < length; key++) {
-            const double weight = exp2(score(q, k + key * stride, head_size) - top);
+            const double weight = exp2(scores[key] - top);
             sum += weight;
             for (int i = 0; i < head_size; i++)
                 out[head + i] += weight * v[key * stride + i];

@@ -10,8 +10,9 @@ void reference_norm(const struct norm_weights *norm, const float *row, double *o
 // What the layer gives for a row at `position`, before any adding to the stream.
 void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out);
 
-// `qkv` starts at the sequence's first token.
-void reference_attention(const float *qkv, int width, int head_size, int length, int query, double *out);
+// `qkv` starts at the sequence's first token, and the sequence has at most 8,192.
+void reference_attention(struct attention_rule rule, const float *qkv, int width, int head_size, int length, int query,
+                         double *out);
 
 // A relative L2 error, gathered row by row. Starts zeroed.
 struct distance {

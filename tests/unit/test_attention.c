@@ -15,6 +15,8 @@ struct token {
 };
 typedef void shaper(struct token);
 
+static struct attention_rule rule; // of the test that is running
+
 static bool is_flash_t(void) {
     return target.softmax && !strcmp(target.softmax, "flash-t");
 }
@@ -41,7 +43,7 @@ static void check_sequence(const struct rig *rig, const float *qkv, const float 
     struct distance distance = {0};
     for (int row = length - 1; row >= 0; row -= length / 40 | 1) {
         double expected[WIDEST];
-        reference_attention(qkv + 3 * start * width, rig->width, rig->head_size, length, row, expected);
+        reference_attention(rule, qkv + 3 * start * width, rig->width, rig->head_size, length, row, expected);
         distance_add(&distance, out + (start + row) * width, expected, rig->width);
     }
     for (size_t i = 0; i < length * width; i++)
@@ -57,7 +59,7 @@ static struct backend_usage check(const int32_t *lengths, int sequences, shaper 
     // TF32 keeps 10 bits of a score, so flash-t is held only to a bound that shows that it works.
     const double limit = target.precision == PRECISION_FP32 ? fp32_limit : is_flash_t() ? 1e-2 : 4e-3;
     for (int i = 0; i < HEAD_SIZE_COUNT; i++) {
-        struct rig rig = rig_open(HEADS, HEAD_SIZES[i], lengths, sequences, sequences);
+        struct rig rig = rig_open(&ESM2, rule, HEADS, HEAD_SIZES[i], lengths, sequences, sequences);
         struct backend *b = rig.backend;
         const size_t width = rig.width;
         float *qkv = make_inputs(&rig, shape);
@@ -72,7 +74,7 @@ static struct backend_usage check(const int32_t *lengths, int sequences, shaper 
             if (isnan(qkv[3 * start * width]))
                 continue;
             check_sequence(&rig, qkv, out, sequence, limit);
-            const struct packed_batch batch = {1, offsets, rig.batch->tokens, 0, 0};
+            const struct packed_batch batch = {1, offsets, rig.batch->tokens, 0, 0, NULL};
             b->begin(b, &batch);
             b->write(b, SLOT_QKV, qkv + 3 * start * width);
             b->attend(b);
@@ -204,6 +206,57 @@ static void test_many_sequences(void **state) {
     (void)check(lengths, 150, climbing, 5e-4);
 }
 
+static int forget_rule(void **state) {
+    (void)state;
+    rule = (struct attention_rule){0};
+    return 0;
+}
+
+static bool takes_rules(void) {
+    return !target.softmax || !strcmp(target.softmax, "anchored");
+}
+
+static void test_a_band(void **state) {
+    (void)state;
+    static const int32_t lengths[] = {1, 90, 300, 301, 1100, 513};
+    if (!takes_rules())
+        skip();
+    rule = (struct attention_rule){.reach = 1};
+    (void)check(lengths, 3, NULL, 3e-6);
+    rule = (struct attention_rule){.reach = 149, .whole = 300};
+    (void)check(lengths, 6, NULL, 3e-6);
+    (void)check(lengths + 2, 4, far_below_zero, 5e-4);
+    (void)check(lengths + 2, 4, plus_and_minus_a_thousand, 5e-4);
+    (void)check(lengths, 6, poison_odd_sequences, 3e-6);
+}
+
+// Gives the tiles means that are far enough apart for every precision to rank them alike.
+static void distinct_tiles(struct token t) {
+    t.q[0] = t.position / TRIM_BLOCK % 2 ? 1 : -1;
+    t.k[0] = (float)(t.position / TRIM_TILE * 7 % 23) / 2;
+}
+
+static void test_trimming_by_tiles(void **state) {
+    (void)state;
+    static const int32_t lengths[] = {70, 2700, 1280, 1537};
+    if (!takes_rules())
+        skip();
+    rule = (struct attention_rule){.top_keys = 64};
+    (void)check(lengths + 2, 2, distinct_tiles, 3e-6);
+    rule = (struct attention_rule){.top_share = 0.6};
+    (void)check(lengths, 3, distinct_tiles, 3e-6);
+}
+
+static void test_exact_trimming(void **state) {
+    (void)state;
+    if (target.precision != PRECISION_FP32)
+        skip();
+    rule = (struct attention_rule){.top_keys = 5, .exact = true};
+    (void)check(MIXED_LENGTHS, 4, NULL, 3e-6);
+    rule = (struct attention_rule){.top_share = 0.75, .exact = true};
+    (void)check(MIXED_LENGTHS, 4, NULL, 3e-6);
+}
+
 int run_attention_tests(void) {
     const struct CMUnitTest attention[] = {
         cmocka_unit_test(test_lengths_around_tile_edges),
@@ -212,6 +265,9 @@ int run_attention_tests(void) {
         cmocka_unit_test(test_the_ends_of_the_range),
         cmocka_unit_test(test_a_neighbour_full_of_nan),
         cmocka_unit_test(test_many_sequences),
+        cmocka_unit_test_teardown(test_a_band, forget_rule),
+        cmocka_unit_test_teardown(test_trimming_by_tiles, forget_rule),
+        cmocka_unit_test_teardown(test_exact_trimming, forget_rule),
     };
     return cmocka_run_group_tests(attention, NULL, NULL);
 }

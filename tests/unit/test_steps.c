@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "tests/unit/harness.h"
 
-enum { WIDEST = 4 * 1280 };
+enum { WIDEST = 4 * 1280, MOST_SEQUENCES = 80 };
 
 static double limit_for(enum slot slot) {
     if (target.precision == PRECISION_FP32)
@@ -15,10 +15,11 @@ static double limit_for(enum slot slot) {
 }
 
 // A GPU's batch is large enough for each block to take several tiles. Some rows stand for all.
-static struct rig open_with_stream(int heads, int head_size) {
+static struct rig open_with_stream(const struct model_family *family, int heads, int head_size) {
     static const int32_t lengths[] = {3, 129, 500, 7, 2050};
     const bool large = target.device != DEVICE_CPU;
-    struct rig rig = rig_open(heads, head_size, lengths, 5, large ? (heads < 20 ? 80 : 30) : 4);
+    struct rig rig = rig_open(family, (struct attention_rule){0}, heads, head_size, lengths, 5,
+                              large ? (heads < 16 ? MOST_SEQUENCES : 30) : 4);
     float *stream = rig_rows(&rig, rig.width);
     uint64_t seed = 5;
     random_fill(&seed, stream, (size_t)rig.rows * rig.width, 1, 3);
@@ -71,8 +72,8 @@ static void check_linear(const struct rig *rig, const char *name, const struct l
     free(out);
 }
 
-static void check_layer(int heads, int head_size) {
-    struct rig rig = open_with_stream(heads, head_size);
+static void check_layer(const struct model_family *family, int heads, int head_size) {
+    struct rig rig = open_with_stream(family, heads, head_size);
     const struct layer_weights *layer = rig.model->layers;
     check_norm(&rig);
     check_linear(&rig, "qkv", &layer->qkv, SLOT_NORMED, SLOT_QKV);
@@ -87,26 +88,50 @@ static void check_layer(int heads, int head_size) {
 static void test_norm_and_linear_layers(void **state) {
     (void)state;
     for (int i = 0; i < HEAD_SIZE_COUNT; i++)
-        check_layer(i % 2 ? 2 : 4, HEAD_SIZES[i]);
-    check_layer(20, 24);
-    check_layer(target.device == DEVICE_CPU ? 11 : 20, 64);
+        check_layer(&ESM2, i % 2 ? 2 : 4, HEAD_SIZES[i]);
+    check_layer(&ESM2, 20, 24);
+    check_layer(&ESMC, 3, 64);
+    check_layer(&ESMC, target.device == DEVICE_CPU ? 11 : 18, 64);
+    check_layer(&NT2, 16, 32);
+    check_layer(&ESM2, target.device == DEVICE_CPU ? 11 : 20, 64);
 }
 
-static void test_embedding(void **state) {
-    (void)state;
-    struct rig rig = open_with_stream(6, 16);
-    const float *table = rig.model->embeddings.data;
-    rig.backend->embed(rig.backend, rig.backend->load_table(rig.backend, &rig.model->embeddings), 0.88F);
+static void check_embedding(const struct model_family *family) {
+    struct rig rig = open_with_stream(family, 6, 16);
+    struct embedding_weights weights = rig.model->embedding;
+    const float *tokens = weights.tokens.data, *positions = weights.positions.data;
+    float scales[MOST_SEQUENCES], row[96];
+    for (int i = 0; i < MOST_SEQUENCES; i++)
+        scales[i] = 0.88F + (float)i;
+    weights.dropped_token = 9;
+    rig.backend->embed(rig.backend, rig.backend->load_embedding(rig.backend, &weights), scales);
     float *out = rig_read(&rig, SLOT_STREAM);
-    for (int i = 0; i < rig.rows * rig.width; i++)
-        assert_true(out[i] == table[rig.batch->tokens[i / rig.width] * rig.width + i % rig.width] * 0.88F);
+    struct distance distance = {0};
+    for (int at = 0, sequence = 0; at < rig.rows; at++) {
+        double expected[96];
+        sequence += at == rig.batch->offsets[sequence + 1];
+        const int token = rig.batch->tokens[at], position = at - rig.batch->offsets[sequence];
+        for (int i = 0; i < 96; i++)
+            expected[i] = row[i] = (token == 9 ? 0 : tokens[token * 96 + i] * scales[sequence]) +
+                                   (positions ? positions[position * 96 + i] : 0);
+        if (weights.norm.weight.data)
+            reference_norm(&weights.norm, row, expected);
+        distance_add(&distance, out + (size_t)at * 96, expected, 96);
+    }
+    assert_within("embedding", &rig, &distance, 1e-6);
     free(out);
     rig_close(&rig);
 }
 
+static void test_embedding(void **state) {
+    (void)state;
+    check_embedding(&ESM2);
+    check_embedding(&ESM1);
+}
+
 static void test_readout(void **state) {
     (void)state;
-    struct rig rig = open_with_stream(6, 16);
+    struct rig rig = open_with_stream(&ESM2, 6, 16);
     const size_t width = rig.width;
     float *stream = rig_read(&rig, SLOT_STREAM);
     const struct readout out = {{rig_rows(&rig, rig.width), rig_rows(&rig, rig.width), rig_rows(&rig, rig.width)},
@@ -143,8 +168,11 @@ static float *run_layer(const struct rig *rig, const struct packed_batch *batch)
     struct backend *b = rig->backend;
     const struct layer_weights *layer = rig->model->layers;
     const struct readout out = {.tokens = rig_rows(rig, rig->width)};
+    float scales[MOST_SEQUENCES];
+    for (int i = 0; i < MOST_SEQUENCES; i++)
+        scales[i] = 1;
     b->begin(b, batch);
-    b->embed(b, b->load_table(b, &rig->model->embeddings), 1);
+    b->embed(b, b->load_embedding(b, &rig->model->embedding), scales);
     b->normalize(b, b->load_norm(b, &layer->attention_norm));
     b->project(b, b->load_linear(b, &layer->qkv));
     b->attend(b);
@@ -159,12 +187,12 @@ static float *run_layer(const struct rig *rig, const struct packed_batch *batch)
 
 static void test_a_sequence_is_the_same_alone(void **state) {
     (void)state;
-    for (int size = 16; size <= (target.device == DEVICE_CPU ? 16 : 64); size *= 2) {
-        struct rig rig = open_with_stream(20, size);
+    for (int size = 16; size <= (target.device == DEVICE_CPU ? 32 : 64); size *= 2) {
+        struct rig rig = open_with_stream(size == 32 ? &ESMC : &ESM2, 20, size);
         float *together = run_layer(&rig, rig.batch);
         for (int i = 0; i < 5 && i < rig.batch->sequences; i++) {
             const int32_t start = rig.batch->offsets[i], offsets[] = {0, rig.batch->offsets[i + 1] - start};
-            float *alone = run_layer(&rig, &(struct packed_batch){1, offsets, rig.batch->tokens + start, 1, 1});
+            float *alone = run_layer(&rig, &(struct packed_batch){1, offsets, rig.batch->tokens + start, 1, 1, NULL});
             assert_true(!memcmp(alone, together + (size_t)start * rig.width, sizeof(float) * offsets[1] * rig.width));
             free(alone);
         }

@@ -44,6 +44,24 @@ FATSEQ_ATTENTION_API fatseq_attention_status fatseq_attention_create(fatseq_atte
                                                                      int32_t head_size, const char *kernel,
                                                                      const char *softmax);
 
+enum { FATSEQ_ATTENTION_QUERY_BLOCK = 768, FATSEQ_ATTENTION_KEY_TILE = 128 };
+
+/* Limits the keys that each query sees, by a band or by lists. The others cost no time. */
+typedef struct {
+    /* In a sequence of more than `whole` tokens, the keys at most `reach` positions from the query. */
+    int32_t reach, whole;
+
+    /* Or, if not NULL, a list in GPU memory for each block of queries and each head: a count, and then that many tiles
+     * of keys, numbered within the sequence and ending with its last. Sequence s, which starts at token t, has its
+     * block b and head h at lists + ((t / FATSEQ_ATTENTION_QUERY_BLOCK + s + b) * heads + h) * list_stride. */
+    const uint16_t *lists;
+    int64_t list_stride;
+} fatseq_attention_sparsity;
+
+/* Applies to the runs that follow; NULL lifts the limit. Only the softmaxes "auto" and "anchored" take one. */
+FATSEQ_ATTENTION_API fatseq_attention_status fatseq_attention_limit(fatseq_attention *attention,
+                                                                    const fatseq_attention_sparsity *sparsity);
+
 /* Sets the batch for the runs that follow: `sequences` lengths of at least 1, in host memory, in the order in which
  * the sequences lie in the tensors. They add up to less than 2^30. `stream` is a cudaStream_t. */
 FATSEQ_ATTENTION_API fatseq_attention_status fatseq_attention_plan(fatseq_attention *attention, const int32_t *lengths,

@@ -18,7 +18,7 @@ Kernel hopper_kernel(int head_size, Softmax softmax) {
         switch (softmax) {
         case Softmax::AUTO:
         case Softmax::ANCHORED:
-            return {ROWS, launch_hopper<Shape, Online>};
+            return {ROWS, launch_hopper<Shape, Online>, launch_hopper<SparseOf<Shape>>};
         case Softmax::AUTO_UNPACKED:
         case Softmax::ANCHORED_UNPACKED:
             return {ROWS, launch_hopper<Unpacked, Online>};

@@ -21,10 +21,14 @@ public:
             const int length = __shfl_sync(ALL_LANES, item.length, 0);
             if (length == 0)
                 break;
+            const Keys span = problem.keys<L::ROWS, L::SPARSE>(item);
+            const int keys = L::SPARSE ? __shfl_sync(ALL_LANES, span.stop - span.first, 0) : length;
+            if (L::SPARSE)
+                keys_end = span.stop - item.row - threadIdx.x / 32 * 16, reach = span.reach;
             if (__shfl_sync(ALL_LANES, item.row, 0) + 64 * group < length)
-                attend(item, length);
+                attend(item, keys);
             else
-                sit_out(length);
+                sit_out(keys);
         }
         if (group == 0)
             await_turn(); // leaves no barrier half reached
@@ -44,6 +48,7 @@ private:
     uint32_t p[L::PARTS][L::STEP / 4];
     float o[L::OUTPUTS];
     Rows rows;
+    int keys_end, reach; // in a band: how far the end of the item's keys is ahead of the warp's first row
 
     // Buffers
 
@@ -119,10 +124,12 @@ private:
         pin(s[part]), pin(p[part]), pin(o);
     }
 
-    // `keys` is how many the sequence has from the tile's start on. Keys past its end score 0 and have zero values and
+    // `keys` is how many the item has from the tile's start on. Keys past its end score 0 and have zero values and
     // zero ones, so the bounded path needs no mask.
-    template <Path PATH> DEVICE void softmax(int part, int keys) {
-        const bool masked = PATH != Path::BOUNDED || !L::TENSOR_SUM;
+    template <Path PATH, bool WHOLE = false> DEVICE void softmax(int part, int keys) {
+        const bool masked = !WHOLE && (PATH != Path::BOUNDED || !L::TENSOR_SUM);
+        if (L::SPARSE)
+            mask_band(s[part], keys_end - keys + part * L::STEP, reach);
         rows.step<PATH, L::PACKED, !L::TENSOR_SUM>(s[part], p[part], o, problem.scale,
                                                    masked ? keys - part * L::STEP : L::STEP);
         pin(p[part]);
@@ -138,13 +145,13 @@ private:
             softmax<PATH>(0, keys);
         for (; keys > L::KEYS; keys -= L::KEYS) {
             if (L::PARTS == 1)
-                softmax<PATH>(0, L::KEYS);
+                softmax<PATH, true>(0, keys);
             await_stage();
             await_turn();
             issue_both(0);
             pass_turn();
             if (L::PARTS == 2) {
-                softmax<PATH>(LAST, L::KEYS);
+                softmax<PATH, true>(LAST, keys);
                 await_products(0);
                 issue_both(LAST);
                 softmax<PATH>(0, keys - L::KEYS);
@@ -169,7 +176,7 @@ private:
 
     // Items
 
-    DEVICE void attend(const Item &item, int length) {
+    DEVICE void attend(const Item &item, int keys) {
         const int first_row = item.row + 64 * group;
         const bool reporter = threadIdx.x % 128 == 0;
         if (threadIdx.x % 32 == 0)
@@ -191,13 +198,13 @@ private:
         if constexpr (L::ONLINE) {
             if (reporter)
                 tally(&problem.counters->online_scores, item, first_row, 64);
-            sweep<Path::ONLINE>(length);
+            sweep<Path::ONLINE>(keys);
         } else if (named_all(VOTE_BARRIERS + group, 128, rows.anchor(s[0], problem.scale) && problem.allow_bounded)) {
-            sweep<Path::BOUNDED>(length);
+            sweep<Path::BOUNDED>(keys);
         } else {
             if (reporter)
                 tally(&problem.counters->anchored_scores, item, first_row, 64);
-            sweep<Path::ANCHORED>(length);
+            sweep<Path::ANCHORED>(keys);
         }
     }
 
@@ -213,9 +220,9 @@ private:
     }
 
     // Keeps the buffers and the turns moving for an item whose sequence ends before this warpgroup's queries.
-    DEVICE void sit_out(int length) {
+    DEVICE void sit_out(int keys) {
         release_queries();
-        const int tiles = ceil_div(length, L::KEYS);
+        const int tiles = ceil_div(keys, L::KEYS);
 #pragma unroll 1
         for (int t = 0; t <= tiles; t++) {
             await_stage();

@@ -37,16 +37,18 @@ DEVICE void produce(const HopperMaps &maps, const Problem &problem, typename L::
         barrier_expect(q_full, L::Q_BYTES);
         load_tile<L>(shared.q[q_ring.stage], L::Q_PANEL, maps.q, q_full, item, item.row);
 
+        const Keys keys = problem.keys<L::ROWS, L::SPARSE>(item);
+        item.length = keys.end;
 #pragma unroll 1
-        for (int key = 0; key < item.length + L::KEYS; key += L::KEYS, ring.advance()) {
+        for (int key = keys.first; key < keys.stop + L::KEYS; key += L::KEYS, ring.advance()) {
             const uint32_t full = shared_address(&shared.full[ring.stage]);
-            const bool keys = key<item.length, values = key> 0;
+            const bool has_keys = key < keys.stop, has_values = key != keys.first;
             barrier_wait(shared_address(&shared.empty[ring.stage]), ring.parity ^ 1);
-            barrier_expect(full, (keys + values) * L::KV_BYTES);
-            if (keys)
-                load_tile<L>(shared.k[ring.stage], L::KV_PANEL, maps.k, full, item, key);
-            if (values)
-                load_tile<L>(shared.v[ring.stage], L::KV_PANEL, maps.v, full, item, key - L::KEYS);
+            barrier_expect(full, (has_keys + has_values) * L::KV_BYTES);
+            if (has_keys)
+                load_tile<L>(shared.k[ring.stage], L::KV_PANEL, maps.k, full, item, keys.position(key));
+            if (has_values)
+                load_tile<L>(shared.v[ring.stage], L::KV_PANEL, maps.v, full, item, keys.position(key - L::KEYS));
         }
     }
 }

@@ -14,7 +14,7 @@ using namespace fatseq::attention;
 struct fatseq_attention {
     Kernel kernel;
     Problem problem = {};
-    bool bounded = false;
+    bool bounded = false, sparse = false;
     size_t capacity = 0; // plan entries that `workspace` has room for
     void *workspace = nullptr;
     double planned_scores = 0, run_scores = 0;
@@ -69,11 +69,11 @@ cudaError_t make_counters(Counters **counters) {
 std::vector<PlanEntry> longest_first(const int32_t *lengths, int sequences, int rows) {
     std::vector<PlanEntry> order, plan;
     for (int i = 0, start = 0; i < sequences; start += lengths[i++])
-        order.push_back({start, lengths[i], 0, fatseq::ceil_div(lengths[i], rows)});
+        order.push_back({start, lengths[i], 0, i});
     std::stable_sort(order.begin(), order.end(), [](auto &a, auto &b) { return a.length > b.length; });
     for (PlanEntry entry : order) {
         entry.first = int(plan.size());
-        plan.insert(plan.end(), entry.tiles, entry);
+        plan.insert(plan.end(), fatseq::ceil_div(entry.length, rows), entry);
     }
     return plan;
 }
@@ -149,6 +149,17 @@ fatseq_attention_status fatseq_attention_create(fatseq_attention **attention, in
     return FATSEQ_ATTENTION_OK;
 }
 
+fatseq_attention_status fatseq_attention_limit(fatseq_attention *attention, const fatseq_attention_sparsity *sparsity) {
+    if (!attention ||
+        (sparsity && (sparsity->lists ? sparsity->list_stride < 2 : sparsity->reach < 1 || sparsity->reach >= 1 << 28)))
+        return refuse(FATSEQ_ATTENTION_BAD_ARGUMENT, "a limit needs a handle, and lists or a reach from 1 to 2^28 - 1");
+    if (sparsity && !attention->kernel.launch_sparse)
+        return refuse(FATSEQ_ATTENTION_BAD_ARGUMENT, "that softmax cannot leave keys out");
+    attention->sparse = sparsity;
+    attention->problem.sparsity = sparsity ? *sparsity : fatseq_attention_sparsity{};
+    return FATSEQ_ATTENTION_OK;
+}
+
 fatseq_attention_status fatseq_attention_plan(fatseq_attention *attention, const int32_t *lengths, int32_t sequences,
                                               void *stream) {
     if (!attention || !lengths || sequences < 1)
@@ -189,7 +200,8 @@ fatseq_attention_status fatseq_attention_run(fatseq_attention *attention, const 
     problem.scale = scale / FATSEQ_ATTENTION_PRESCALED;
     problem.allow_bounded = attention->bounded && problem.scale == 1;
     attention->run_scores += attention->planned_scores;
-    return from_cuda(attention->kernel.launch(problem, cudaStream_t(stream)));
+    const auto launch = attention->sparse ? attention->kernel.launch_sparse : attention->kernel.launch;
+    return from_cuda(launch(problem, cudaStream_t(stream)));
 }
 
 fatseq_attention_status fatseq_attention_paths(fatseq_attention *attention, double *anchored, double *online,

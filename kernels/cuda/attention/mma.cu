@@ -11,7 +11,7 @@ Kernel mma_kernel(int head_size, Softmax softmax) {
         switch (softmax) {
         case Softmax::AUTO:
         case Softmax::ANCHORED:
-            return {ROWS, launch_mma<Shape, Softmax::AUTO>};
+            return {ROWS, launch_mma<Shape, Softmax::AUTO>, launch_mma<SparseOf<Shape>, Softmax::AUTO>};
         case Softmax::CLASSIC:
             return {ROWS, launch_mma<Shape, Softmax::CLASSIC>};
         case Softmax::FLASH_T:

@@ -21,7 +21,8 @@ public:
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block gets on compute capability 8.6 and 8.9");
 
     DEVICE MmaBlock(const Problem &problem, uint32_t shared)
-        : problem(problem), item(problem.item<ROWS>(blockIdx.x)), shared(shared) {}
+        : problem(problem), item(problem.item<ROWS>(blockIdx.x)), span(problem.keys<ROWS, Shape::SPARSE>(item)),
+          shared(shared) {}
 
     DEVICE void run() {
         load_queries();
@@ -49,6 +50,7 @@ public:
 private:
     const Problem &problem;
     const Item item;
+    const Keys span;
     const uint32_t shared;
     const int lane = threadIdx.x % 32;
 
@@ -76,12 +78,12 @@ private:
     DEVICE void fetch(int key, int stage) {
         constexpr int PIECES = 2 * QK_STEPS; // of 16 bytes, in a row
         static_assert(STEP * PIECES % THREADS == 0);
-        if (key < item.length) {
-            const __half *keys = row_of<__half>(problem.k, item.start + key, item.head);
-            const __half *values = row_of<__half>(problem.v, item.start + key, item.head);
+        if (key < span.stop) {
+            const __half *keys = row_of<__half>(problem.k, item.start + span.position(key), item.head);
+            const __half *values = row_of<__half>(problem.v, item.start + span.position(key), item.head);
             UNROLL for (int i = 0; i < STEP * PIECES / THREADS; i++) {
                 const int row = (i * THREADS + threadIdx.x) / PIECES, column = (i * THREADS + threadIdx.x) % PIECES * 8;
-                const bool valid = row < item.length - key && (D % 16 == 0 || column < D);
+                const bool valid = row < span.stop - key && (D % 16 == 0 || column < D);
                 const uint32_t to = shared + 2 * stage * TILE_BYTES + row * ROW_BYTES + 2 * column;
                 copy_async(to, keys + (valid ? row * int(problem.k.token_stride) + column : 0), valid);
                 copy_async(to + TILE_BYTES, values + (valid ? row * int(problem.v.token_stride) + column : 0), valid);
@@ -138,12 +140,12 @@ private:
 
     // Clears the state and computes the scores of the first tile.
     DEVICE void start() {
-        UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage * STEP, stage);
+        UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(span.first + stage * STEP, stage);
         UNROLL for (int strip = 0; strip < STRIPS; strip++) {
             rows[strip] = Rows();
             UNROLL for (float &value : o[strip]) value = 0;
         }
-        advance(0, 0);
+        advance(span.first, 0);
         scores(0);
     }
 
@@ -153,8 +155,10 @@ private:
         return near_zero;
     }
 
-    template <Path PATH, bool PAPER> DEVICE void softmax(int keys) {
+    template <Path PATH, bool PAPER> DEVICE void softmax(int key, int keys) {
         UNROLL for (int i = 0; i < STRIPS; i++) {
+            if (Shape::SPARSE)
+                mask_band(s[i], key - first_row(i), span.reach);
             constexpr int SHARE = PATH == Path::ONLINE ? 0 : PACKED;
             if constexpr (PAPER)
                 flash_t[i].step(s[i], p[i], o[i], problem.scale, keys);
@@ -166,19 +170,19 @@ private:
     // Goes on from the scores of the first tile. The loop's body holds no barrier between the scores and their softmax,
     // so that the compiler can interleave tensor and vector work.
     template <Path PATH, bool PAPER = false> DEVICE void sweep() {
-        softmax<PATH, PAPER>(item.length);
+        softmax<PATH, PAPER>(span.first, span.stop - span.first);
         values(0);
-        int key = STEP, stage = 1;
-        for (; key + STEP <= item.length; key += STEP, stage = stage == STAGES - 1 ? 0 : stage + 1) {
+        int key = span.first + STEP, stage = 1;
+        for (; key + STEP <= span.stop; key += STEP, stage = stage == STAGES - 1 ? 0 : stage + 1) {
             advance(key, stage);
             scores(stage);
-            softmax<PATH, PAPER>(STEP);
+            softmax<PATH, PAPER>(key, STEP);
             values(stage);
         }
-        if (key < item.length) {
+        if (key < span.stop) {
             advance(key, stage);
             scores(stage);
-            softmax<PATH, PAPER>(item.length - key);
+            softmax<PATH, PAPER>(key, span.stop - key);
             values(stage);
         }
     }

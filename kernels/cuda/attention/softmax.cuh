@@ -55,6 +55,16 @@ template <int N> DEVICE void mask_keys(float (&s)[N], int keys, float nothing = 
     UNROLL for (int i = 0; i < N; i++) s[i] = i / 4 * 8 + i % 2 < limit ? s[i] : nothing;
 }
 
+// Hides the keys that are out of each row's reach. The tile's first key is `ahead` of the warp's first row.
+template <int N> DEVICE void mask_band(float (&s)[N], int ahead, int reach) {
+    if (ahead - 15 >= -reach && ahead + 2 * N - 1 <= reach)
+        return;
+    const int mine = ahead + int(threadIdx.x % 4) * 2 - int(threadIdx.x % 32 / 4) + reach;
+    UNROLL for (int i = 0; i < N; i++) {
+        s[i] = unsigned(mine + i / 4 * 8 + i % 2 - i / 2 % 2 * 8) <= 2u * reach ? s[i] : -INFINITY;
+    }
+}
+
 // What a thread knows of its two rows.
 struct Rows {
     float shift[2] = {-FLT_MAX, -FLT_MAX};

@@ -10,13 +10,18 @@ namespace fatseq::attention {
 template <int D_, int GROUPS_, int STEP_, int PARTS_, int PACKED_, bool TURNS_, bool Q_IN_REGISTERS_>
 struct HopperShape {
     static constexpr int D = D_, GROUPS = GROUPS_, STEP = STEP_, PARTS = PARTS_, PACKED = PACKED_;
-    static constexpr bool TURNS = TURNS_, Q_IN_REGISTERS = Q_IN_REGISTERS_, TENSOR_SUM = D <= 64, ONLINE = false;
+    static constexpr bool TURNS = TURNS_, Q_IN_REGISTERS = Q_IN_REGISTERS_, TENSOR_SUM = D <= 64, ONLINE = false,
+                          SPARSE = false;
 };
 
 // WARPS warps take STRIPS x 16 queries each, through STEP keys at a time. BLOCKS share a multiprocessor.
 template <int D_, int WARPS_, int STRIPS_, int STEP_, int PACKED_, int BLOCKS_> struct MmaShape {
     static constexpr int D = D_, WARPS = WARPS_, STRIPS = STRIPS_, STEP = STEP_, PACKED = PACKED_, BLOCKS = BLOCKS_;
+    static constexpr bool SPARSE = false;
 };
+
+// The same tiles, for queries that see only some of the keys; see `Keys`.
+template <class Shape> struct SparseOf : Shape { static constexpr bool SPARSE = true; };
 
 template <class Hopper_, class Mma_> struct Tiles {
     using Hopper = Hopper_;

@@ -1,0 +1,43 @@
+// A database's settings, in memory and in the file.
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "io/store/internal.h"
+
+void settings_add(struct settings *settings, const char *key, const char *format, ...) {
+    if (settings->count == MOST_SETTINGS)
+        return;
+    const int i = settings->count++;
+    (void)snprintf(settings->entries[i].key, sizeof settings->entries[i].key, "%s", key); // both are long enough
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(settings->entries[i].value, sizeof settings->entries[i].value, format, arguments);
+    va_end(arguments);
+}
+
+const char *settings_get(const struct settings *settings, const char *key) {
+    for (int i = 0; i < settings->count; i++) {
+        if (!strcmp(settings->entries[i].key, key))
+            return settings->entries[i].value;
+    }
+    return NULL;
+}
+
+bool setting_is(const struct settings *settings, const char *key, const char *value) {
+    const char *found = settings_get(settings, key);
+    return found && !strcmp(found, value);
+}
+
+static bool take_setting(sqlite3_stmt *row, void *settings) {
+    const char *key = sql_text(row, 0), *value = sql_text(row, 1);
+    if (key && value)
+        settings_add(settings, key, "%s", value);
+    return key && value;
+}
+
+enum status store_read_settings(struct store *store, struct settings *settings, struct error *error) {
+    settings->count = 0;
+    return store->has_schema ? sql_rows(store, "SELECT key, value FROM settings", NULL, take_setting, settings, error)
+                             : STATUS_OK;
+}

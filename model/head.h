@@ -1,0 +1,16 @@
+// The language-model head, on the host: from rows of the last layer to the log-probabilities of the tokens.
+#ifndef FATSEQ_MODEL_HEAD_H
+#define FATSEQ_MODEL_HEAD_H
+
+#include "model/model.h"
+
+struct language_head;
+
+enum status head_open(struct model *model, struct language_head **opened, struct error *error);
+
+// Gives a number for each token of the vocabulary, which last until the next call.
+const float *head_apply(struct language_head *head, const float *row);
+
+void head_close(struct language_head *head);
+
+#endif

@@ -1,0 +1,193 @@
+// Finds each of a family's tensors in a checkpoint.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "model/model.h"
+
+// `scope` is the start of the names being looked up: the checkpoint's prefix, and perhaps a layer.
+struct lookup {
+    struct model *model;
+    struct phrase scope;
+    struct error *error;
+};
+
+struct full_name {
+    char text[256];
+};
+
+static struct full_name name_of(const struct lookup *lookup, const char *name, const char *suffix) {
+    struct full_name full; // all three parts are short
+    (void)stpcpy(stpcpy(stpcpy(full.text, lookup->scope.text), name), suffix);
+    return full;
+}
+
+static bool has_tensor(const struct lookup *lookup, const char *name, const char *suffix) {
+    return name && checkpoint_rows(lookup->model->checkpoint, name_of(lookup, name, suffix).text) >= 0;
+}
+
+static enum status find_tensor(const struct lookup *lookup, const char *name, const char *suffix, int64_t rows,
+                               int64_t columns, struct tensor *tensor) {
+    return checkpoint_get(lookup->model->checkpoint, name_of(lookup, name, suffix).text, rows, columns, tensor,
+                          lookup->error);
+}
+
+static enum status find_bias(const struct lookup *lookup, const char *name, const char *suffix, bool required,
+                             int64_t count, struct tensor *bias) {
+    *bias = (struct tensor){lookup->model->owned, DTYPE_F32, 1, count};
+    return required || has_tensor(lookup, name, suffix) ? find_tensor(lookup, name, suffix, 0, count, bias) : STATUS_OK;
+}
+
+// Some releases of transformers save a norm's tensors as gamma and beta.
+static enum status find_norm(const struct lookup *lookup, const char *name, bool has_bias, struct norm_weights *norm) {
+    const struct model_description *d = &lookup->model->description;
+    const bool greek = has_tensor(lookup, name, "gamma");
+    norm->epsilon = d->norm_epsilon;
+    TRY(find_tensor(lookup, name, greek ? "gamma" : "weight", 0, d->width, &norm->weight));
+    return find_bias(lookup, name, greek ? "beta" : "bias", has_bias, d->width, &norm->bias);
+}
+
+static enum status find_linear(const struct lookup *lookup, const char *const *names, enum linear_role role,
+                               struct linear_weights *linear) {
+    const struct model_description *d = &lookup->model->description;
+    const bool rises = role == LINEAR_UP || role == LINEAR_GATED;
+    const bool has_bias = rises || role == LINEAR_DOWN ? d->family->feed_forward_biases : d->family->attention_biases;
+    const int outputs = rises ? d->hidden : d->width, inputs = role == LINEAR_DOWN ? d->hidden : d->width;
+    const int parts = linear_parts(role), slices = parts > 1 && !strcmp(names[0], names[1]) ? parts : 1;
+    linear->role = role;
+    linear->scale = d->branch_scale;
+    for (int part = 0; part < parts; part++) {
+        struct tensor weight, bias;
+        TRY(find_tensor(lookup, names[part], "weight", slices * outputs, inputs, &weight));
+        TRY(find_bias(lookup, names[part], "bias", has_bias, slices * outputs, &bias));
+        linear->weight[part] = tensor_slice(&weight, part % slices * outputs, outputs);
+        linear->bias[part] = tensor_slice(&bias, part % slices * outputs, outputs);
+    }
+    return STATUS_OK;
+}
+
+// The frequencies that ESM-2 was trained with went through fp16, and over 10,000 positions that is worth more than a
+// radian. So they are loaded where the checkpoint has them, and rounded likewise where it does not.
+static enum status find_frequencies(const struct lookup *layer, const struct lookup *top, float *frequencies) {
+    const struct model_description *d = &top->model->description;
+    const struct tensor_names *names = top->model->names;
+    const int pairs = d->width / d->heads / 2;
+    const struct lookup any_layer = {top->model, phrase_format("%s%s*.", top->scope.text, names->layer), top->error};
+    const struct lookup *places[] = {layer, &any_layer, top};
+    if (d->family->learned_positions)
+        return STATUS_OK; // frequencies of zero turn nothing
+    for (size_t i = 0; i < 3; i++) {
+        const char *name = places[i] == top ? names->shared_frequencies : names->layer_frequencies;
+        struct tensor stored;
+        if (has_tensor(places[i], name, "")) {
+            TRY(find_tensor(places[i], name, "", 0, pairs, &stored));
+            tensor_to_floats(&stored, frequencies);
+            return STATUS_OK;
+        }
+    }
+    for (int i = 0; i < pairs; i++) {
+        const float frequency = 1 / powf(d->rotary_base, (float)i / (float)pairs);
+        frequencies[i] = d->family->half_frequencies ? round_to_half(frequency) : frequency;
+    }
+    return STATUS_OK;
+}
+
+static struct lookup in_layer(const struct lookup *top, int index) {
+    return (struct lookup){top->model, phrase_format("%s%s%d.", top->scope.text, top->model->names->layer, index),
+                           top->error};
+}
+
+static enum status find_layer(const struct lookup *top, int index, struct layer_weights *weights) {
+    const struct tensor_names *names = top->model->names;
+    const struct lookup layer = in_layer(top, index);
+    TRY(find_norm(&layer, names->attention_norm, true, &weights->attention_norm));
+    TRY(find_linear(&layer, names->qkv, LINEAR_QKV, &weights->qkv));
+    for (int part = 0; part < 2 && names->head_norms[part]; part++)
+        TRY(find_norm(&layer, names->head_norms[part], false, &weights->qkv.norms[part]));
+    TRY(find_linear(&layer, &names->attention_out, LINEAR_OUT, &weights->attention_out));
+    TRY(find_norm(&layer, names->feed_forward_norm, true, &weights->feed_forward_norm));
+    TRY(find_linear(&layer, names->up, top->model->description.family->gated ? LINEAR_GATED : LINEAR_UP, &weights->up));
+    TRY(find_linear(&layer, &names->down, LINEAR_DOWN, &weights->down));
+    weights->qkv.frequencies = weights->frequencies;
+    return find_frequencies(&layer, top, weights->frequencies);
+}
+
+static enum status find_embedding(const struct lookup *top, struct embedding_weights *embedding) {
+    const struct model_description *d = &top->model->description;
+    const struct tensor_names *names = top->model->names;
+    embedding->dropped_token = d->token_dropout ? top->model->vocabulary.mask : -1;
+    TRY(find_tensor(top, names->embeddings, "weight", d->vocabulary, d->width, &embedding->tokens));
+    if (d->family->learned_positions) {
+        struct tensor table;
+        TRY(find_tensor(top, names->positions, "weight", d->first_position + d->trained_tokens, d->width, &table));
+        embedding->positions = tensor_slice(&table, d->first_position, d->trained_tokens);
+    }
+    return d->embedding_norm ? find_norm(top, names->embedding_norm, true, &embedding->norm) : STATUS_OK;
+}
+
+// Picks the layout and the prefix under which the embeddings are. Without any, the first name will be missed.
+static void choose_names(struct lookup *top) {
+    const struct tensor_names *const *layouts = top->model->description.family->layouts;
+    for (int i = 3; i >= 0; i--) {
+        top->model->names = layouts[i / 2] ? layouts[i / 2] : layouts[0];
+        top->scope = phrase_format("%s", i % 2 ? "" : top->model->names->prefix);
+        if (has_tensor(top, top->model->names->embeddings, "weight"))
+            return;
+    }
+}
+
+// A layer with a tensor that the forward pass has no use for belongs to another architecture.
+static enum status refuse_strangers(const struct lookup *top, bool all_found) {
+    const struct model *model = top->model;
+    const struct full_name layers = name_of(top, model->names->layer, "");
+    const char *path = checkpoint_file(model->checkpoint, 0), *name;
+    const struct lookup beyond = in_layer(top, model->description.layers);
+    if (has_tensor(&beyond, model->names->qkv[0], "weight"))
+        return FAIL(top->error, STATUS_BAD_INPUT, "%s has more than the %d layers that config.json says", path,
+                    model->description.layers);
+    for (size_t cursor = 0; (name = checkpoint_next_unused(model->checkpoint, &cursor));) {
+        if (strstr(name, "lora_"))
+            return FAIL(top->error, STATUS_BAD_INPUT, "%s holds an adapter (%.100s); merge it into the weights first",
+                        path, name);
+        if (all_found && strstr(name, layers.text) == name && !strstr(name, "inv_freq") &&
+            !strstr(name, "_extra_state"))
+            return FAIL(top->error, STATUS_BAD_INPUT,
+                        "%s has the tensor %.100s, which %s has not, so it is another architecture", path, name,
+                        model->description.family->name);
+    }
+    return STATUS_OK;
+}
+
+enum status model_find_tensors(struct model *model, struct error *error) {
+    const struct model_description *d = &model->description;
+    struct lookup top = {.model = model, .error = error};
+    choose_names(&top);
+    TRY(refuse_strangers(&top, false));
+    model->layers = calloc(d->layers, sizeof *model->layers);
+    model->owned = calloc(3 * d->width + 2 * d->hidden, sizeof *model->owned);
+    if (!model->layers || !model->owned)
+        return FAIL_NO_MEMORY(error);
+    TRY(find_embedding(&top, &model->embedding));
+    for (int i = 0; i < d->layers; i++)
+        TRY(find_layer(&top, i, &model->layers[i]));
+    TRY(find_norm(&top, model->names->final_norm, d->family->final_bias, &model->final_norm));
+    return refuse_strangers(&top, true);
+}
+
+enum status model_find_head(struct model *model, struct head_weights *head, struct error *error) {
+    const struct model_description *d = &model->description;
+    const struct tensor_names *names = model->names;
+    const struct lookup root = {.model = model, .error = error};
+    if (!has_tensor(&root, names->head_dense, "weight"))
+        return FAIL(error, STATUS_BAD_INPUT, "%s was saved without its language-model head, which scoring needs",
+                    model->source.name);
+    TRY(find_tensor(&root, names->head_dense, "weight", d->width, d->width, &head->dense));
+    TRY(find_tensor(&root, names->head_dense, "bias", 0, d->width, &head->dense_bias));
+    TRY(find_norm(&root, names->head_norm, true, &head->norm));
+    head->decoder = model->embedding.tokens; // tied, unless it is there
+    if (has_tensor(&root, names->decoder, "weight"))
+        TRY(find_tensor(&root, names->decoder, "weight", d->vocabulary, d->width, &head->decoder));
+    const char *bias = has_tensor(&root, names->decoder_bias, "bias") ? names->decoder_bias : names->decoder;
+    return find_tensor(&root, bias, "bias", 0, d->vocabulary, &head->decoder_bias);
+}

@@ -1,0 +1,22 @@
+// The model's probabilities for each letter at positions of a protein.
+#ifndef FATSEQ_PIPELINES_MARGINALS_H
+#define FATSEQ_PIPELINES_MARGINALS_H
+
+#include "model/head.h"
+#include "pipelines/launch.h"
+
+struct marginals {
+    const struct record *protein;
+    const bool *wanted; // for each position, or NULL for all
+    bool masked;        // each position is hidden while it is predicted
+    int64_t stride;     // positions that are a multiple of this apart are masked together; 0 for one at a time
+    float (*log_p)[26]; // the result: log p(letter) at each wanted position, from A on
+};
+
+// Sets the outputs that computing them this way needs. Call it before launch_start.
+void marginals_prepare(bool masked, int64_t stride, struct recipe *recipe);
+
+enum status marginals_compute(struct launch *launch, struct language_head *head, const struct marginals *marginals,
+                              struct error *error);
+
+#endif
