@@ -27,6 +27,7 @@ pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE FATSEQ_VERSION="${PROJECT_VERSION}")
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wstrict-prototypes;-Wvla;-Wformat=2>")
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-fopenmp-simd>)
 if(FATSEQ_WERROR)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()
@@ -48,14 +49,27 @@ target_compile_definitions(base PRIVATE FATSEQ_MODULE_DIRECTORY="${module_direct
 include(cmake/embed_text.cmake)
 embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 add_library(io STATIC
-    io/bed.c io/checkpoint.c io/digest.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c io/mutations.c
-    io/pickle.c io/piece.c io/record.c io/safetensors.c io/sequence_reader.c io/text_stream.c io/torch_file.c
-    io/store/file.c io/store/records.c io/store/results.c io/store/runs.c io/store/settings.c io/store/sql.c
-    io/store/summary.c ${schema_source})
+    io/bed.c io/checkpoint.c io/digest.c io/draft.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c
+    io/mutations.c io/pickle.c io/piece.c io/process.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
+    io/text_stream.c io/torch_file.c
+    io/export/table.c io/export/writer.c
+    io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/runs.c
+    io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c ${schema_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
 
+pkg_check_modules(HDF5 IMPORTED_TARGET hdf5>=1.10.7)
+if(HDF5_FOUND)
+    add_library(hdf5_module MODULE io/export/hdf5_module.c)
+    target_link_libraries(hdf5_module PRIVATE PkgConfig::HDF5)
+    set_target_properties(hdf5_module PROPERTIES PREFIX "" OUTPUT_NAME fatseq-hdf5)
+    install(TARGETS hdf5_module DESTINATION ${CMAKE_INSTALL_LIBDIR}/fatseq)
+else()
+    message(STATUS "libhdf5 is missing, so fatseq will not export HDF5.")
+endif()
+
 add_library(kernels STATIC
-    kernels/devices.c kernels/cpu/attend.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/steps.c)
+    kernels/devices.c kernels/cpu/attend.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/neighbours.c
+    kernels/cpu/steps.c)
 target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP_C)
 function(add_vector_kernels name)
     add_library(vector_${name} OBJECT kernels/cpu/vector.c)
@@ -73,16 +87,22 @@ add_library(model STATIC
     model/source.c model/synthetic.c model/tensors.c model/tokenizer.c)
 target_link_libraries(model PUBLIC kernels io)
 
+embed_text(pipelines/report.html REPORT_PAGE report_source)
 add_library(pipelines STATIC
-    pipelines/batch.c pipelines/check.c pipelines/cleaning.c pipelines/compute.c pipelines/crew.c pipelines/dispatch.c
-    pipelines/embed.c pipelines/estimate.c pipelines/intake.c pipelines/launch.c pipelines/marginals.c
-    pipelines/outputs.c pipelines/passes.c pipelines/reading.c pipelines/recipe.c pipelines/score.c pipelines/split.c
-    pipelines/tally.c pipelines/trials.c)
+    pipelines/batch.c pipelines/check.c pipelines/cleaning.c pipelines/collection.c pipelines/compute.c
+    pipelines/crew.c pipelines/dispatch.c pipelines/embed.c pipelines/estimate.c pipelines/export.c
+    pipelines/fetch.c pipelines/intake.c pipelines/launch.c pipelines/marginals.c pipelines/merge.c
+    pipelines/outputs.c pipelines/passes.c pipelines/projection.c pipelines/reading.c pipelines/recipe.c
+    pipelines/report.c pipelines/score.c pipelines/search.c pipelines/selection.c pipelines/shard_set.c
+    pipelines/similarity.c pipelines/split.c pipelines/tally.c pipelines/trials.c
+    pipelines/cluster/control.c pipelines/cluster/folder.c pipelines/cluster/job.c pipelines/cluster/plan.c
+    pipelines/cluster/scripts.c pipelines/cluster/submit.c ${report_source})
 target_link_libraries(pipelines PUBLIC model)
 
 add_executable(fatseq
-    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/flags.c app/info.c app/main.c app/models.c
-    app/score.c)
+    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/export.c app/flags.c app/get.c app/help.c
+    app/info.c app/main.c app/merge.c app/models.c app/report.c app/score.c app/search.c app/slurm.c
+    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c)
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
 

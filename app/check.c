@@ -41,7 +41,7 @@ enum status command_check(const struct arguments *arguments, struct error *error
     const struct observer *observer;
     struct input_options inputs;
     struct check_report report;
-    TRY(flags_inputs(arguments, &inputs, error));
+    TRY(flags_inputs(arguments, 0, &inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     TRY(check_inputs(&inputs, flags_request(arguments), (int)arguments->numbers[FLAG_THREADS], observer, &report,
                      error));

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/system.h"
-#include "base/text.h"
 
 #define REDRAW_SECONDS 0.2
 #define LOG_SECONDS 30.0 // between lines of progress, where there is no terminal
@@ -103,8 +102,12 @@ static void on_signal(int number) {
     stop_signalled = true;
 }
 
-enum status console_observer(bool quiet, const struct observer **observer, struct error *error) {
+const struct observer *console_listener(void) {
     static const struct observer talking = {say, say, show_progress, stop_requested};
+    return &talking;
+}
+
+enum status console_observer(bool quiet, const struct observer **observer, struct error *error) {
     static const struct observer silent = {say_nothing, say, show_nothing, stop_requested};
     const struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, ignore = {.sa_handler = SIG_IGN};
     // A file that may not grow, or a log that has been closed, then makes a write fail and does not kill the run.
@@ -112,7 +115,7 @@ enum status console_observer(bool quiet, const struct observer **observer, struc
         sigaction(SIGXFSZ, &ignore, NULL) || sigaction(SIGPIPE, &ignore, NULL))
         return FAIL(error, STATUS_FAILED, "cannot catch signals: %s", strerror(errno));
     is_terminal = isatty(STDERR_FILENO);
-    *observer = quiet ? &silent : &talking;
+    *observer = quiet ? &silent : console_listener();
     return STATUS_OK;
 }
 
@@ -121,6 +124,15 @@ enum status check_output(struct error *error) {
         return STATUS_OK;
     return errno == EPIPE ? FAIL(error, STATUS_FAILED, "%s", "") // a reader that has had enough needs no telling
                           : FAIL(error, STATUS_FAILED, "cannot write to standard output: %s", strerror(errno));
+}
+
+enum status print_text(struct text *text, struct error *error) {
+    if (text->failed)
+        return FAIL_NO_MEMORY(error);
+    if (text->length)
+        (void)fwrite(text->data, 1, text->length, stdout); // the stream remembers a failure
+    text->length = 0;
+    return check_output(error);
 }
 
 enum status print_json(json_t *value, struct error *error) {

@@ -8,7 +8,6 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "io/json.h"
-#include "pipelines/split.h"
 
 static int without_suffix(const char *name, int length, const char *const *suffixes) {
     for (; *suffixes; suffixes++) {
@@ -17,18 +16,6 @@ static int without_suffix(const char *name, int length, const char *const *suffi
             return cut;
     }
     return length;
-}
-
-static enum status parse_shard(const char *text, struct shard_choice *shard, struct error *error) {
-    int64_t index, count;
-    const char *slash = text ? strchr(text, '/') : NULL;
-    if (!text)
-        return STATUS_OK;
-    if (!slash || !parse_integer(slash + 1, 1, MOST_SHARDS, &count) ||
-        !parse_integer(phrase_format("%.*s", (int)(slash - text), text).text, 0, count - 1, &index))
-        return FAIL(error, STATUS_USAGE, "--shard is I/N, with I from 0 to N - 1, not \"%s\"", text);
-    *shard = (struct shard_choice){(int)index, (int)count, false};
-    return STATUS_OK;
 }
 
 // data/proteins.fasta.gz goes to proteins.sqlite, and its shard 2/8 to proteins.2-of-8.sqlite.
@@ -52,7 +39,7 @@ static enum status name_database(const struct arguments *arguments, struct shard
                        shard.count ? phrase_format(".%d-of-%d", shard.index, shard.count).text : "");
 }
 
-static void say_summary(const struct embed_summary *s, const char *database, double seconds) {
+void say_summary(const struct embed_summary *s, const char *database, double seconds) {
     say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, s->unit).text,
         as_duration(seconds).text, s->model, s->crew.devices, as_bytes((double)system_peak_memory()).text,
         s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text
@@ -87,8 +74,10 @@ enum status command_embed(const struct arguments *arguments, struct error *error
         .command = arguments->command_line,
         .replace = arguments->values[FLAG_REPLACE],
     };
-    TRY(flags_inputs(arguments, &options.inputs, error));
-    TRY(parse_shard(arguments->values[FLAG_SHARD], &options.shard, error));
+    TRY(flags_inputs(arguments, 0, &options.inputs, error));
+    if (arguments->values[FLAG_SHARD] && !shard_parse(arguments->values[FLAG_SHARD], &options.shard))
+        return FAIL(error, STATUS_USAGE, "--shard is I/N, with I from 0 to N - 1, not \"%s\"",
+                    arguments->values[FLAG_SHARD]);
     TRY(name_database(arguments, options.shard, database, error));
     TRY(console_observer(quiet, &observer, error));
 

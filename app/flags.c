@@ -4,19 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "pipelines/split.h"
 
 static const struct {
     const char *name, *value, *help;
     int64_t highest, usual; // for a number, which is at least 1; a default of 0 is described in the help
 } FLAGS[FLAG_COUNT] = {
-    [FLAG_OUTPUT] = {"output", "DB", "the database [the input's name with .sqlite, in this folder]", 0, 0},
+    [FLAG_OUTPUT] = {"output", "FILE", "the file to write", 0, 0},
     [FLAG_MODEL] = {"model", "MODEL", "a name from fatseq models, OWNER/REPO on the Hub, or a folder", 0, 0},
     [FLAG_DEVICE] = {"device", "DEVICE", "auto, cpu, cuda or cuda:N,... [auto: every GPU, else the CPU]", 0, 0},
     [FLAG_PRECISION] = {"precision", "P", "mixed, fp32 or fp8; the CPU always computes in fp32 [mixed]", 0, 0},
     [FLAG_LAYERS] = {"layers", "L,...", "numbers from 0, negative ones from the end, last or all [last]", 0, 0},
-    [FLAG_POOL] = {"pool", "P,...", "mean, cls, max [mean]", 0, 0},
-    [FLAG_PER_RESIDUE] = {"per-residue", NULL, "also store a vector for each residue", 0, 0},
+    [FLAG_LAYER] = {"layer", "L", "which of the stored layers [the highest]", 0, 0},
+    [FLAG_POOL] = {"pool", "P", "mean, cls or max; embed takes several, with commas [mean]", 0, 0},
+    [FLAG_PER_RESIDUE] = {"per-residue", NULL, "a vector for each residue, or each token of DNA", 0, 0},
     [FLAG_CONTEXT] = {"context", "C", "past the trained length: full, local or windows [full]", 0, 0},
     [FLAG_TOP_KEYS] = {"top-keys", "K", "attend to the strongest keys only: a count or a share (approximate)", 0, 0},
     [FLAG_TRIM] = {"trim", "T", "how to find those: tiles, which saves time, or exact, which costs it [tiles]", 0, 0},
@@ -26,6 +27,21 @@ static const struct {
     [FLAG_BED] = {"bed", "FILE", "embed these regions of the input", 0, 0},
     [FLAG_STRAND] = {"strand", "S", "forward, or both for their mean [forward]", 0, 0},
     [FLAG_SHARD] = {"shard", "I/N", "take only share I of N, from 0; fatseq merge joins them", 0, 0},
+    [FLAG_IDS] = {"ids", "FILE", "only these, one a line, in this order [every record, in input order]", 0, 0},
+    [FLAG_ID] = {"id", "ID", "take the query from the database itself", 0, 0},
+    [FLAG_MEAN] = {"mean", NULL, "one row for each id or range: the mean of its rows", 0, 0},
+    [FLAG_HITS] = {"hits", "N", "how many for each query", 1 << 20, 10},
+    [FLAG_METRIC] = {"metric", "M", "cosine, centred or standardised [standardised]", 0, 0},
+    [FLAG_FORMAT] = {"format", "F", "table, tsv or json [table]", 0, 0},
+    [FLAG_ALLOW_INCOMPLETE] = {"allow-incomplete", NULL, "use a database whose run has not finished", 0, 0},
+    [FLAG_SHARDS] = {"shards", "N", "how many tasks", MOST_SHARDS, 0},
+    [FLAG_TASK_TIME] = {"task-time", "T", "or as many as take about this long each, like 30m or 2h", 0, 0},
+    [FLAG_THROTTLE] = {"throttle", "N", "run at most this many tasks at once [no limit]", MOST_SHARDS, 0},
+    [FLAG_PLAN_JOB] = {"plan-job", NULL, "split the input in a job of its own, and not here", 0, 0},
+    [FLAG_NO_MERGE] = {"no-merge", NULL, "leave the shards as databases of their own", 0, 0},
+    [FLAG_MERGE_SBATCH] = {"merge-sbatch", "OPTIONS",
+                           "sbatch options for the jobs that plan and merge, as --merge-sbatch='-p cpu'", 0, 0},
+    [FLAG_DRY_RUN] = {"dry-run", NULL, "print the scripts, and do nothing", 0, 0},
     [FLAG_MUTATIONS] = {"mutations", "FILE", "a list, or a table with a column named mutant [every substitution]", 0,
                         0},
     [FLAG_METHOD] = {"method", "M", "masked-marginals, wt-marginals or pseudo-perplexity [masked-marginals]", 0, 0},
@@ -51,7 +67,7 @@ static const struct {
     [FLAG_HELP] = {"help", NULL, "show this help", 0, 0},
 };
 
-static const char LETTERS[FLAG_COUNT] = {[FLAG_OUTPUT] = 'o', [FLAG_HELP] = 'h'};
+static const char LETTERS[FLAG_COUNT] = {[FLAG_OUTPUT] = 'o', [FLAG_HITS] = 'k', [FLAG_HELP] = 'h'};
 
 // *value is what follows "=" or a letter, or NULL.
 static enum status find_flag(const char *command, uint64_t accepted, const char *word, int *flag, const char **value,
@@ -101,6 +117,8 @@ enum status flags_parse(const char *command, uint64_t accepted, char **words, in
         const char *value;
         if (only_operands || words[i][0] != '-' || !words[i][1]) {
             words[arguments->operand_count++] = words[i];
+            arguments->before_dashes +=
+                !only_operands || !(accepted & WITH(THROTTLE)); // only those that call sbatch take this
         } else if (!strcmp(words[i], "--")) {
             only_operands = true;
         } else {
@@ -113,28 +131,36 @@ enum status flags_parse(const char *command, uint64_t accepted, char **words, in
     return STATUS_OK;
 }
 
-void flags_print_help(uint64_t accepted) {
+struct flag_help flag_describe(enum flag flag) {
+    struct flag_help help = {FLAGS[flag].name, FLAGS[flag].value, LETTERS[flag], ""};
+    const struct phrase number = phrase_format("%lld", (long long)FLAGS[flag].usual);
+    const char *usual = flag == FLAG_MODEL ? usual_model() : FLAGS[flag].usual ? number.text : NULL;
+    (void)snprintf(help.text, sizeof help.text, usual ? "%s [%s]" : "%s%s", FLAGS[flag].help,
+                   usual ? usual : ""); // a long one is cut
+    return help;
+}
+
+void flags_restate(const struct arguments *arguments, uint64_t which, struct words *words) {
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
-        if (!(accepted >> flag & 1))
-            continue;
-        const struct phrase form =
-            phrase_format("--%s %s", FLAGS[flag].name, FLAGS[flag].value ? FLAGS[flag].value : "");
-        printf("  %-4s%-19s%s", LETTERS[flag] ? phrase_format("-%c,", LETTERS[flag]).text : "", form.text,
-               FLAGS[flag].help);
-        if (flag == FLAG_MODEL)
-            printf(" [%s]", usual_model());
-        else if (FLAGS[flag].usual)
-            printf(" [%lld]", (long long)FLAGS[flag].usual);
-        printf("\n");
+        if (which >> flag & 1 && arguments->values[flag])
+            words_add(words, "--%s%s%s", FLAGS[flag].name, FLAGS[flag].value ? "=" : "", arguments->values[flag]);
     }
 }
 
-enum status flags_inputs(const struct arguments *arguments, struct input_options *inputs, struct error *error) {
+struct collection_request flags_collection(const struct arguments *arguments, bool needs_complete) {
+    const char *const *values = arguments->values;
+    return (struct collection_request){arguments->operands[0], values[FLAG_LAYER], values[FLAG_POOL],
+                                       values[FLAG_PER_RESIDUE] != NULL,
+                                       needs_complete && !values[FLAG_ALLOW_INCOMPLETE]};
+}
+
+enum status flags_inputs(const struct arguments *arguments, int first, struct input_options *inputs,
+                         struct error *error) {
     const char *alphabet = arguments->values[FLAG_ALPHABET];
     if (alphabet && strcmp(alphabet, PROTEIN.name) != 0 && strcmp(alphabet, DNA.name) != 0)
         return FAIL(error, STATUS_USAGE, "--alphabet is protein or dna, not \"%s\"", alphabet);
-    *inputs = (struct input_options){arguments->operands, arguments->operand_count, arguments->values[FLAG_BED],
-                                     alphabet, arguments->numbers[FLAG_MAX_LENGTH]};
+    *inputs = (struct input_options){arguments->operands + first, arguments->before_dashes - first,
+                                     arguments->values[FLAG_BED], alphabet, arguments->numbers[FLAG_MAX_LENGTH]};
     return STATUS_OK;
 }
 

@@ -2,6 +2,8 @@
 #ifndef FATSEQ_APP_FLAGS_H
 #define FATSEQ_APP_FLAGS_H
 
+#include "io/process.h"
+#include "pipelines/collection.h"
 #include "pipelines/crew.h"
 #include "pipelines/intake.h"
 
@@ -11,6 +13,7 @@ enum flag {
     FLAG_DEVICE,
     FLAG_PRECISION,
     FLAG_LAYERS,
+    FLAG_LAYER,
     FLAG_POOL,
     FLAG_PER_RESIDUE,
     FLAG_CONTEXT,
@@ -22,6 +25,20 @@ enum flag {
     FLAG_STRAND,
     FLAG_SHARD,
     FLAG_REPLACE,
+    FLAG_IDS,
+    FLAG_ID,
+    FLAG_MEAN,
+    FLAG_HITS,
+    FLAG_METRIC,
+    FLAG_FORMAT,
+    FLAG_ALLOW_INCOMPLETE,
+    FLAG_SHARDS,
+    FLAG_TASK_TIME,
+    FLAG_THROTTLE,
+    FLAG_PLAN_JOB,
+    FLAG_NO_MERGE,
+    FLAG_MERGE_SBATCH,
+    FLAG_DRY_RUN,
     FLAG_MUTATIONS,
     FLAG_METHOD,
     FLAG_OFFSET,
@@ -44,11 +61,18 @@ enum flag {
 
 #define WITH(flag) (UINT64_C(1) << FLAG_##flag)
 
+#define ATTENDING (WITH(CONTEXT) | WITH(TOP_KEYS) | WITH(TRIM))
+#define SHAPING                                                                                                        \
+    (WITH(MODEL) | WITH(LAYERS) | WITH(POOL) | WITH(PER_RESIDUE) | ATTENDING | WITH(WINDOW) | WITH(STEP) | WITH(STRAND))
+#define SCREENING (WITH(BED) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT))
+#define COMPUTING (WITH(DEVICE) | WITH(PRECISION) | WITH(BATCH_TOKENS) | WITH(THREADS))
+
 struct arguments {
     const char *values[FLAG_COUNT]; // NULL if not given; "" for a switch that was
     int64_t numbers[FLAG_COUNT];    // for the flags that take one: as given, or the default
     char **operands;
     int operand_count;
+    int before_dashes;        // of those, the ones that are not sbatch's
     const char *command_line; // quoted for a shell
 };
 
@@ -56,11 +80,23 @@ struct arguments {
 enum status flags_parse(const char *command, uint64_t accepted, char **words, int count, struct arguments *arguments,
                         struct error *error);
 
-// Lists the flags with their defaults, on standard output.
-void flags_print_help(uint64_t accepted);
+// For help and manuals. `value` names what follows the flag, or is NULL. `letter` may be 0.
+struct flag_help {
+    const char *name, *value;
+    char letter;
+    char text[PATH_MAX + 128]; // with the default as it now is
+};
 
-// The parts of the arguments that several commands pass on.
-enum status flags_inputs(const struct arguments *arguments, struct input_options *inputs, struct error *error);
+struct flag_help flag_describe(enum flag flag);
+
+// Adds the given flags among `which`, each as one word.
+void flags_restate(const struct arguments *arguments, uint64_t which, struct words *words);
+
+// The parts of the arguments that several commands pass on. The inputs are the operands from `first` on, and the
+// database is the first operand.
+struct collection_request flags_collection(const struct arguments *arguments, bool needs_complete);
+enum status flags_inputs(const struct arguments *arguments, int first, struct input_options *inputs,
+                         struct error *error);
 struct output_request flags_request(const struct arguments *arguments);
 struct device_options flags_devices(const struct arguments *arguments);
 

@@ -6,6 +6,7 @@
 #include "app/console.h"
 #include "base/text.h"
 #include "io/json.h"
+#include "io/store/reading.h"
 
 struct contents {
     struct settings settings;
@@ -16,28 +17,18 @@ struct contents {
 static enum status read_contents(struct store *store, struct contents *contents, struct error *error) {
     TRY(store_read_settings(store, &contents->settings, error));
     TRY(store_count(store, &contents->counts, error));
-    TRY(store_list(store, "sources", &contents->sources, error));
-    return store_list(store, "runs", &contents->runs, error);
+    TRY(store_list(store, LIST_SOURCES, 0, &contents->sources, error));
+    return store_list(store, LIST_RUNS, 0, &contents->runs, error);
 }
 
 static json_t *contents_json(const struct contents *contents) {
-    const struct store_counts *c = &contents->counts;
-    json_t *settings = json_object();
-    for (int i = 0; i < contents->settings.count; i++) {
-        if (json_object_set_new(settings, contents->settings.entries[i].key,
-                                json_text(contents->settings.entries[i].value))) {
-            json_decref(settings);
-            return NULL;
-        }
-    }
-    // clang-format off
-    return json_pack("{sb so sI sI sI sI sI sI sI sI sI sf sO sO}",
-        "complete", c->complete, "settings", settings, "records", (json_int_t)c->records, "done", (json_int_t)c->done,
-        "skipped", (json_int_t)c->skipped, "failed", (json_int_t)c->failed, "pending", (json_int_t)c->pending,
-        "residues", (json_int_t)c->residues, "longest", (json_int_t)c->longest,
-        "beyond_trained_length", (json_int_t)c->beyond_trained_length, "sequences", (json_int_t)c->sequences,
-        "model_seconds", c->seconds, "sources", contents->sources, "runs", contents->runs);
-    // clang-format on
+    json_t *all = counts_json(&contents->counts);
+    json_t *rest = json_pack("{so sO sO}", "settings", settings_json(&contents->settings), "sources", contents->sources,
+                             "runs", contents->runs);
+    if (json_object_update_new(all, rest) == 0)
+        return all;
+    json_decref(all);
+    return NULL;
 }
 
 static void print_line(const char *label, const char *text) {

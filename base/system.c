@@ -2,6 +2,7 @@
 #include "base/system.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -141,6 +142,15 @@ enum status path_make_parents(const char *path, struct error *error) {
             return FAIL(error, STATUS_FAILED, "cannot make %s: %s", folder, strerror(errno));
     }
     return STATUS_OK;
+}
+
+void folder_remove(const char *path) {
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        (void)unlinkat(dirfd(folder), entry->d_name, 0); // "." and ".." refuse
+    if (folder)
+        (void)closedir(folder);
+    (void)rmdir(path);
 }
 
 bool file_read_line(const char *path, char *line, size_t size) {

@@ -47,6 +47,9 @@ enum status module_load(const char *file, const char *symbol, const void **found
 // Makes the folders that lead to `path`.
 enum status path_make_parents(const char *path, struct error *error);
 
+// Removes a folder of ours and the files in it, as far as it can.
+void folder_remove(const char *path);
+
 // The first line of a small file, without the white space that ends it.
 bool file_read_line(const char *path, char *line, size_t size);
 

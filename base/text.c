@@ -122,6 +122,10 @@ struct phrase as_bytes(double bytes) {
     return phrase_format("%.*f %s", bytes < 10, bytes, units[unit]);
 }
 
+struct phrase as_float(float value) {
+    return phrase_format("%.9g", (double)value);
+}
+
 struct phrase as_duration(double seconds) {
     if (!(seconds >= 60))
         return phrase_format("%.*f s", seconds < 1 ? 2 : 1, seconds);

@@ -39,6 +39,7 @@ struct phrase phrase_format(const char *format, ...) __attribute__((format(print
 struct phrase as_count(int64_t count);                    // 20,370
 struct phrase as_things(int64_t count, const char *noun); // 1 record, 2 records
 struct phrase as_bytes(double bytes);                     // 1.5 GiB
+struct phrase as_float(float value);                      // with enough digits to be read back exactly
 struct phrase as_duration(double seconds);                // 2.4 s, 3 min 20 s, 5 h 12 min
 
 // Reads a whole decimal number within the limits, and nothing else.

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-enum { MOST_VALUES = 1 << 20, MOST_ITEMS = 8, LONGEST_STRING = 1000, DEEPEST_STACK = 1 << 16 };
+enum { MOST_VALUES = 1 << 18, MOST_ITEMS = 8, LONGEST_STRING = 1000, DEEPEST_STACK = 1 << 16 };
 #define LARGEST_COUNT ((int64_t)1 << 40)
 
 enum kind {

@@ -1,6 +1,7 @@
-// The memory of records and manifests.
+// Copies, hashes and frees records and manifests.
 #include "io/record.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -51,6 +52,16 @@ void records_free(struct record *first) {
         next = first->next;
         free(first);
     }
+}
+
+void roll_add(struct roll *roll, const struct record *record) {
+    const uint64_t parts[] = {roll->hash[0], roll->hash[1], record_identity(record), record->origin, record->usable};
+    const XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
+    *roll = (struct roll){roll->count + 1, {hash.low64, hash.high64}};
+}
+
+struct phrase roll_name(const struct roll *roll) {
+    return phrase_format("%" PRId64 " %016" PRIx64 "%016" PRIx64, roll->count, roll->hash[1], roll->hash[0]);
 }
 
 bool manifest_add(struct manifest *manifest, const char *path) {

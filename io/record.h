@@ -11,6 +11,8 @@
 
 enum strand { STRAND_NONE, STRAND_FORWARD, STRAND_REVERSE, STRAND_BOTH }; // these numbers are stored
 
+#define BED_DESCRIPTION "BED region" // an index has no descriptions, so regions all get this one
+
 struct record {
     struct record *next;
 
@@ -54,8 +56,17 @@ void records_free(struct record *first);
 // What all shards of one split have in common. Starts zeroed.
 struct manifest {
     ARRAY(char *) paths; // of the inputs: absolute, or "-"
-    struct phrase split; // how many records they have and a hash of them all; empty until they have been read
+    struct phrase split; // a roll's name; empty until they have all been read
 };
+
+// Counts and hashes the records of all shards, in input order. Starts zeroed.
+struct roll {
+    int64_t count;
+    uint64_t hash[2];
+};
+
+void roll_add(struct roll *roll, const struct record *record);
+struct phrase roll_name(const struct roll *roll);
 
 bool manifest_add(struct manifest *manifest, const char *path); // false without memory
 void manifest_free(struct manifest *manifest);

@@ -21,6 +21,10 @@ enum store_mode {
 // A file that is not a fatseq database is refused without being changed.
 enum status store_open(const char *path, enum store_mode mode, struct store **opened, struct error *error);
 
+// Whether it is a regular file that starts as SQLite's do. Only for a file that this process does not have open, or
+// only reads.
+bool file_is_sqlite(const char *path);
+
 // Drops whatever was not committed. Returns false if a reader kept a written database from becoming one file again.
 bool store_close(struct store *store);
 
@@ -41,6 +45,7 @@ struct settings {
 void settings_add(struct settings *settings, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 const char *settings_get(const struct settings *settings, const char *key); // NULL if absent
+struct json_t *settings_json(const struct settings *settings);              // an object; NULL without memory
 bool setting_is(const struct settings *settings, const char *key, const char *value);
 
 // A database that has had no run has no settings.
@@ -101,7 +106,7 @@ enum status store_put_vector(struct store *store, int64_t sequence, int layer, c
 
 // Consecutive rows, each of which stands for `span` letters. `start` counts from 1 within the sequence.
 struct rows {
-    const float *values;
+    const void *values; // floats
     int64_t count, start;
     int span, width;
 };
@@ -119,9 +124,6 @@ struct store_counts {
 };
 
 enum status store_count(struct store *store, struct store_counts *counts, struct error *error);
-
-// The rows of the view "sources" or "runs", as a JSON array of objects. The caller owns it.
-struct json_t;
-enum status store_list(struct store *store, const char *view, struct json_t **rows, struct error *error);
+struct json_t *counts_json(const struct store_counts *counts); // an object; NULL without memory
 
 #endif

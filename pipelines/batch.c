@@ -99,7 +99,7 @@ static enum status store_rows(const struct batch *batch, int layer, int item, st
         for (run.count = 1; first + run.count < record->tokens && spans[first + run.count] == run.span;)
             run.count++;
         status = store_put_rows(store, record->sequence, batch->outputs->layers[layer], run, error);
-        run.values += run.count * run.width;
+        run.values = values + (first + run.count) * run.width;
         run.start += run.count * run.span;
     }
     free(spans);

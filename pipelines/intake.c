@@ -7,7 +7,6 @@
 
 #include "base/queue.h"
 #include "io/piece.h"
-#include "pipelines/split.h"
 
 // The first chunk is the sample that a run's size is judged by. The cleaner has read that far ahead anyway.
 enum { CHUNK_BYTES = 1 << 18, FIRST_CHUNK_BYTES = 1 << 20, QUEUED_CHUNKS = 4 };

@@ -2,13 +2,7 @@
 #ifndef FATSEQ_PIPELINES_INTAKE_H
 #define FATSEQ_PIPELINES_INTAKE_H
 
-#include "pipelines/reading.h"
-
-// Which part of the records a run takes. All zeros is all of them.
-struct shard_choice {
-    int index, count;
-    bool planned; // the one input is a piece that holds just this shard
-};
+#include "pipelines/split.h"
 
 // Consecutive records of one source. A taker that keeps a record unlinks it first.
 struct chunk {

@@ -75,8 +75,7 @@ static enum status parse_context(const char *name, const struct model_descriptio
         outputs->context = CONTEXT_WINDOWS;
     if (outputs->context == CONTEXT_LOCAL)
         outputs->attention =
-            (struct attention_rule){.reach = getenv("REACH") ? atoi(getenv("REACH")) : (model->trained_tokens - 1) / 2,
-                                    .whole = model->trained_tokens};
+            (struct attention_rule){.reach = (model->trained_tokens - 1) / 2, .whole = model->trained_tokens};
     return STATUS_OK;
 }
 

@@ -142,7 +142,7 @@ static enum status take_region(void *context, const struct region *region, struc
     TRY(check_region(in, region, error));
     note_offset(in->reading, region->line->offset);
     const struct record draft = {.id = region->contig,
-                                 .description = "",
+                                 .description = BED_DESCRIPTION,
                                  .name = region->name,
                                  .line = region->line->number,
                                  .length = region->stop - region->start + 1,

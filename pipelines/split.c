@@ -2,9 +2,7 @@
 // older half of what is held is dealt before the end, so the last deal always has light records to even things out.
 #include "pipelines/split.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 #include "base/heap.h"
 
@@ -16,10 +14,19 @@ struct dealer {
     ARRAY(struct allotment) held;
     size_t held_bytes;
     struct heap_item *loads; // each shard's work
-    int64_t records;
+    struct roll roll;
     double work;
-    XXH128_hash_t trail;
 };
+
+bool shard_parse(const char *text, struct shard_choice *shard) {
+    int64_t index, count;
+    const char *slash = strchr(text, '/');
+    if (!slash || !parse_integer(slash + 1, 1, MOST_SHARDS, &count) ||
+        !parse_integer(phrase_format("%.*s", (int)(slash - text), text).text, 0, count - 1, &index))
+        return false;
+    *shard = (struct shard_choice){(int)index, (int)count, false};
+    return true;
+}
 
 static int heavier_first(const void *a, const void *b) {
     const struct record *x = ((const struct allotment *)a)->record, *y = ((const struct allotment *)b)->record;
@@ -39,7 +46,7 @@ static enum status open_shards(struct dealer *dealer, double share, struct error
         return FAIL(error, STATUS_USAGE, "the size of a pipe is not known, so it needs --shards");
     if (!split->shards)
         split->shards = (int)fmin(fmin(fmax(1, ceil(dealer->work / share / split->shard_work)), split->most),
-                                  (double)dealer->records / share);
+                                  (double)dealer->roll.count / share);
     dealer->loads = calloc(split->shards, sizeof *dealer->loads);
     for (int i = 0; dealer->loads && i < split->shards; i++)
         dealer->loads[i].value = i;
@@ -76,10 +83,8 @@ static enum status hold(void *context, struct record *record, struct error *erro
         return FAIL_NO_MEMORY(error);
     }
     allotment->record = record;
-    record->ordinal = ++dealer->records;
-    const uint64_t parts[] = {dealer->trail.low64, dealer->trail.high64, record_identity(record), record->origin,
-                              record->usable};
-    dealer->trail = XXH3_128bits(parts, sizeof parts);
+    record->ordinal = dealer->roll.count + 1;
+    roll_add(&dealer->roll, record);
     dealer->work += record->work;
     dealer->held_bytes += record_bytes(record);
     return dealer->held_bytes < HELD_BYTES
@@ -99,8 +104,7 @@ static enum status deal_all(struct dealer *dealer, struct error *error) {
     for (int i = 0; i < options->count; i++)
         TRY(reading_run(dealer->reading, i, error));
     TRY(deal(dealer, dealer->held.count, 1, error));
-    split->manifest.split = phrase_format("%" PRId64 " %016" PRIx64 "%016" PRIx64, dealer->records,
-                                          dealer->trail.high64, dealer->trail.low64);
+    split->manifest.split = roll_name(&dealer->roll);
     split->heaviest_share = 1;
     for (int i = 0; i < split->shards && dealer->work > 0; i++)
         split->heaviest_share = fmax(split->heaviest_share, dealer->loads[i].key * split->shards / dealer->work);

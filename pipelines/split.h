@@ -7,6 +7,15 @@
 
 enum { MOST_SHARDS = 100000 };
 
+// Which part of the records a run takes. All zeros is all of them.
+struct shard_choice {
+    int index, count;
+    bool planned; // the one input is a piece that holds just this shard
+};
+
+// Reads I/N.
+bool shard_parse(const char *text, struct shard_choice *shard);
+
 struct allotment {
     struct record *record;
     int shard;

@@ -61,9 +61,8 @@ static void tell_of_long_records(const struct tally *tally, const struct observe
                    as_things(tally->beyond_trained_length, "record").text, as_count(description_span(model)).text,
                    is_dna ? "tokens" : "residues", as_count(tally->most_tokens).text, treatments[context],
                    context != CONTEXT_FULL ? ""
-                   : is_dna
-                       ? "; --window keeps within it"
-                       : "; for such proteins --context windows measured best, and local nearly as well and faster");
+                   : is_dna                ? "; --window keeps within it"
+                                           : "; for such proteins --context windows measured best");
 }
 
 void tally_sum_up(const struct tally *tally, const struct observer *observer) {

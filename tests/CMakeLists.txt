@@ -14,8 +14,13 @@ else()
     message(STATUS "cmocka is missing, so the kernel tests are not built.")
 endif()
 
+# Takes the place of the CUDA module in tests/cli/test_durability.py.
+add_library(faulty_gpu MODULE cli/faulty_gpu.c)
+target_link_libraries(faulty_gpu PRIVATE kernels)
+set_target_properties(faulty_gpu PROPERTIES PREFIX "")
+
 if(FATSEQ_FUZZ)
-    foreach(parser sequences safetensors config)
+    foreach(parser sequences checkpoint config tables)
         add_executable(fuzz_${parser} fuzz/${parser}.c fuzz/memory_file.c)
         target_link_libraries(fuzz_${parser} PRIVATE model)
         target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)

@@ -89,6 +89,22 @@ def vectors(database):
     return query(database, "SELECT id, vector FROM embeddings ORDER BY ordinal, layer, pooling")
 
 
+def contents(database):
+    """All that does not depend on how a database came about."""
+    views = {
+        "sources": "1",
+        "records": "1",
+        "embeddings": "ordinal, layer, pooling",
+        "residue_embeddings": "ordinal, layer, start",
+    }
+    rows = [query(database, f"SELECT * FROM {view} ORDER BY {order}") for view, order in views.items()]
+    return [
+        *rows,
+        query(database, "SELECT ordinal, reused FROM timings ORDER BY 1"),
+        query(database, "SELECT * FROM settings"),
+    ]
+
+
 def pooled(database, ordinal, layer, pooling="mean"):
     sql = "SELECT vector FROM embeddings WHERE ordinal = ? AND layer = ? AND pooling = ?"
     [(vector,)] = query(database, sql, ordinal, layer, pooling)

@@ -32,6 +32,17 @@ static enum status check_header(const struct store *store, enum store_mode mode,
     return STATUS_OK;
 }
 
+bool file_is_sqlite(const char *path) {
+    char start[16] = "";
+    struct stat about;
+    const int descriptor = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    const bool matches = descriptor >= 0 && read(descriptor, start, sizeof start) == sizeof start &&
+                         !memcmp(start, "SQLite format 3", sizeof start);
+    if (descriptor >= 0)
+        (void)close(descriptor); // only read
+    return matches;
+}
+
 // SQLite locks for one transaction. This lock lasts for the run, on a byte that SQLite never uses.
 static enum status lock_for_writing(const struct store *store, struct error *error) {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0x7fff0000, .l_len = 1};

@@ -21,6 +21,7 @@ struct store {
 
     int64_t run, added; // `added` counts this run's new records
     bool replacing;
+    uint64_t checksum; // of what a merge has copied
 
     // The input being read
     const char *input_path;

@@ -14,11 +14,12 @@ enum status store_put_vector(struct store *store, int64_t sequence, int layer, c
 enum status store_put_rows(struct store *store, int64_t sequence, int layer, struct rows rows, struct error *error) {
     for (int64_t first = 0; first < rows.count; first += CHUNK_ROWS) {
         const int64_t stop = first + CHUNK_ROWS < rows.count ? first + CHUNK_ROWS : rows.count;
-        TRY(sql_run(store, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)",
-                    VALUES(INTEGER(sequence), INTEGER(layer), INTEGER(rows.start + first * rows.span),
-                           INTEGER(rows.start + stop * rows.span - 1), INTEGER(rows.span),
-                           BLOB(rows.values + first * rows.width, sizeof(float) * rows.width * (stop - first))),
-                    error));
+        TRY(sql_run(
+            store, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)",
+            VALUES(INTEGER(sequence), INTEGER(layer), INTEGER(rows.start + first * rows.span),
+                   INTEGER(rows.start + stop * rows.span - 1), INTEGER(rows.span),
+                   BLOB((const float *)rows.values + first * rows.width, sizeof(float) * rows.width * (stop - first))),
+            error));
     }
     return STATUS_OK;
 }

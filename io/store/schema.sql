@@ -7,7 +7,7 @@ CREATE TABLE runs (
     precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT, shard TEXT
 );
 
--- `complete` is 0 or 1. A shard and a merged database have `split`, and a merge under way has `checksum`.
+-- `complete` is 0 or 1. A shard has `split`, and a merged database has that and `checksum`.
 CREATE TABLE facts (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- A shard has one source, whose records come from these inputs.

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "io/json.h"
 #include "io/store/internal.h"
 
 void settings_add(struct settings *settings, const char *key, const char *format, ...) {
@@ -22,6 +23,17 @@ const char *settings_get(const struct settings *settings, const char *key) {
             return settings->entries[i].value;
     }
     return NULL;
+}
+
+json_t *settings_json(const struct settings *settings) {
+    json_t *object = json_object();
+    for (int i = 0; i < settings->count; i++) {
+        if (json_object_set_new(object, settings->entries[i].key, json_text(settings->entries[i].value)) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
 }
 
 bool setting_is(const struct settings *settings, const char *key, const char *value) {

@@ -38,6 +38,10 @@ const char *cpu_blas_description(void) {
     return openblas_get_config();
 }
 
+void cpu_confine_blas(void) {
+    openblas_set_num_threads(1);
+}
+
 int cpu_default_threads(void) {
     return omp_get_max_threads();
 }
@@ -285,7 +289,7 @@ enum status cpu_backend_open(const struct backend_config *config, struct backend
     }
     (void)snprintf(cpu->interface.name, sizeof cpu->interface.name, "CPU (%s, %d thread%s)", kernels->name,
                    cpu->config.threads, cpu->config.threads == 1 ? "" : "s");
-    openblas_set_num_threads(1);
+    cpu_confine_blas();
     *opened = &cpu->interface;
     return STATUS_OK;
 }

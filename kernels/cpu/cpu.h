@@ -9,6 +9,9 @@ enum status cpu_backend_open(const struct backend_config *config, struct backend
 // The cores that this process may use, or OMP_NUM_THREADS.
 int cpu_default_threads(void);
 
+// Keeps BLAS calls on the thread that makes them.
+void cpu_confine_blas(void);
+
 // The best vector instruction set that this machine runs, and the BLAS library's description of itself.
 const char *cpu_instruction_set(void);
 const char *cpu_blas_description(void);

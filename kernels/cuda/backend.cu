@@ -20,7 +20,6 @@ struct backend_linear : fatseq::DeviceLinear {};
 
 namespace fatseq {
 
-constexpr int BATCH_TOKENS = 131072;
 constexpr double LONG_LAYER = 5e12; // operations; the host waits for each such layer, so that it can stop between them
 
 class CudaBackend : public backend {
@@ -89,8 +88,10 @@ public:
         size_t free = 0, total = 0;
         check(cudaMemGetInfo(&free, &total));
         free = std::min(free, account.limit - account.held) + activations.capacity();
-        const size_t per_token = lay_out(nullptr, BATCH_TOKENS, BATCH_TOKENS / 64) / BATCH_TOKENS;
-        return int32_t(std::clamp<size_t>(free / 2 / per_token, 1024, BATCH_TOKENS));
+        // Whole waves of the products' tiles, and more of them for a narrow model, whose kernels are short.
+        const size_t best = size_t(128) * multiprocessors * std::clamp(10240 / config.width, 8, 16);
+        const size_t per_token = lay_out(nullptr, best, best / 64) / best;
+        return int32_t(std::clamp<size_t>(free / 2 / per_token, 1024, best));
     }
 
     // Steps

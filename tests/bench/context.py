@@ -8,6 +8,7 @@ Every tenth residue is masked at once. The loss is the mean of -log p of the tru
 import argparse
 import csv
 import gzip
+import itertools
 import json
 import math
 import sys
@@ -49,7 +50,13 @@ def quality(model: Path, sequences: list[str], *flags: Any) -> Row:
         ratios += [float(row["score"]) for row in read_table(done.stdout)]
     against_truth = np.reshape(ratios, (-1, 20))
     losses = np.log(np.exp(against_truth).sum(1))
-    return {"loss": losses.mean(), "accuracy": (against_truth.max(1) <= 0).mean(), "positions": len(losses)}
+    each = [part.mean() for part in np.split(losses, np.cumsum([len(masked(letters)) for letters in sequences])[:-1])]
+    return {
+        "loss": losses.mean(),
+        "each": each,
+        "accuracy": (against_truth.max(1) <= 0).mean(),
+        "positions": len(losses),
+    }
 
 
 def embed(model: Path, sequences: list[str], *flags: Any) -> tuple[list[np.ndarray], float]:
@@ -104,7 +111,7 @@ def blat(model: Path, arguments: argparse.Namespace) -> list[Row]:
     return rows
 
 
-def speed(model: Path, arguments: argparse.Namespace) -> list[Row]:
+def speed(model: Path, arguments: argparse.Namespace | None = None) -> list[Row]:
     [titin], rows = giants(34350, 1), []
     for mode, length in [
         *((mode, 34350) for mode in ("full", "windows", "local")),
@@ -153,6 +160,17 @@ def ideas(model: Path, arguments: argparse.Namespace) -> list[Row]:
 
         return by_blocks(scores_of, 1024)
 
+    def fading(q: Any, k: Any, v: Any, at: Any) -> Any:
+        scores, values = band_scores(q, k, v, at, 1023)
+        distance = at[:, None] - max(0, at[0] - 1023) - places(values)
+        return scores + (1 - distance.abs().clamp(max=1023) / 1024).log(), values
+
+    shifts = itertools.cycle([512, 1024])
+
+    def shifting(q: Any, k: Any, v: Any) -> Any:
+        parts = (x.tensor_split(list(range(shift, x.shape[1], 1024)), 1) for shift in [next(shifts)] for x in (q, k, v))
+        return torch.cat([SDPA(*block, scale=1) for block in zip(*parts, strict=True)], 1)
+
     def scaled(powers: Any) -> Any:
         def rule(q: Any, k: Any, v: Any) -> Any:
             change = frequencies * ((1024 / k.shape[1]) ** powers - 1)
@@ -168,6 +186,8 @@ def ideas(model: Path, arguments: argparse.Namespace) -> list[Row]:
         "windows": None,
         **{f"band of {reach}": band(reach) for reach in (255, 511, 767, 1023)},
         "band of 511, with the end tokens": by_blocks(with_ends, 1024),
+        "band of 1023, fading with distance": by_blocks(fading, 1024),
+        "blocks of 1,024 that shift in each layer": shifting,
         "distances clamped at 511": clamped(False),
         "the same, with distant keys damped": clamped(True),
         "positions scaled": scaled(1),

@@ -13,14 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from outside import load_reference, save, seeded_model, write_seeded_checkpoint  # noqa: E402
+from context import speed  # noqa: E402
+from outside import load_reference, save, seeded_model  # noqa: E402
 from support import DATA, SHAPES, proteins, query, read_fasta, real_model, run, run_json, token_ids, write  # noqa: E402
 
 PROTEOME = DATA / "protein/human_swissprot_2021.fasta.gz"
@@ -91,7 +92,7 @@ def fatseq(source: Path, folder: Path, *flags: str) -> dict[str, Any]:
 def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
     sequences = [letters for _, letters in read_fasta(PROTEOME)]
     short = write(scratch / "short.fa", proteins([100]))
-    titin = fatseq(TITIN, folder, "--device", "cuda")  # also lets fatseq hash the weights, once
+    titin = fatseq(TITIN, folder, "--device", "cuda")
     runs = [fatseq(PROTEOME, folder, "--device", "cuda") for _ in range(3 if size == "8m" else 1)]
     ours = sorted(runs, key=lambda run: run["wall"])[len(runs) // 2]
     result = {
@@ -112,7 +113,7 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
         result["proteome_fp8"] = fatseq(PROTEOME, folder, "--device", "cuda", "--precision", "fp8")["wall"]
         giant = fatseq(write(scratch / "giant.fa", proteins([131070])), folder, "--device", "cuda")
         result |= {"giant": giant["longest"], "giant_gib": giant["peak_gpu_memory"] / 2**30}
-        subprocess.run([sys.executable, Path(__file__).with_name("context.py"), "speed", "--size", folder], check=True)
+        result["contexts"] = speed(folder)
 
     model = load_reference(folder, torch.half, "cuda")
     result["proteome_transformers"] = best_seconds(model, sequences, 65536, every)
@@ -122,14 +123,9 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
     return result
 
 
-def other_family(name: str, scratch: Path, every: int) -> dict[str, Any]:
-    """Random weights. DNA is a bacterial genome, in windows of the trained length that start 500 bases apart."""
-    family, *shape = OTHER_SHAPES[name]
-    model = seeded_model(family, *shape, device="cuda")
-    folder = save(model, scratch / "seeded")
-    time.sleep(2)  # fatseq remembers the hash only of a file that has settled
-    run("models", "fetch", folder)
-    encoder = model.base_model.half()
+def other_family(name: str, folder: Path, model: Any, every: int) -> dict[str, Any]:
+    """DNA is a bacterial genome, in windows of the trained length that start 500 bases apart."""
+    family, encoder = OTHER_SHAPES[name][0], model.base_model.half()
     if family == "esmc":
         ours = fatseq(PROTEOME, folder, "--device", "cuda")
         theirs = best_seconds(encoder, [letters for _, letters in read_fasta(PROTEOME)], 65536, every)
@@ -147,18 +143,16 @@ def other_family(name: str, scratch: Path, every: int) -> dict[str, Any]:
     }
 
 
-def one_size(size: str, device: str, scratch: Path, every: int) -> dict[str, Any]:
+def prepare(size: str, device: str, scratch: Path) -> Callable[[int], dict[str, Any]]:
+    """Gets the weights ready, and gives what measures them."""
+    real, place = None if size in OTHER_SHAPES else real_model(size), "cuda" if device == "gpu" else "cpu"
+    model = None if real else seeded_model(*(OTHER_SHAPES.get(size) or ("esm2", *SHAPES[size], 20)), device=place)
+    folder, label = real or save(model, scratch / size), {"weights": "real" if real else "random"}
+    time.sleep(2)  # fatseq remembers the hash only of a file that has settled
+    run("models", "fetch", folder)
     if size in OTHER_SHAPES:
-        return {"weights": "random"} | other_family(size, scratch, every)
-    folder = real = real_model(size)
-    if not real:
-        folder = write_seeded_checkpoint(
-            scratch / "seeded", *SHAPES[size], 20, device="cuda" if device == "gpu" else "cpu"
-        )
-        time.sleep(2)
-    return {"weights": "real" if real else "random"} | (on_gpu if device == "gpu" else on_cpu)(
-        size, folder, scratch, every
-    )
+        return lambda every: label | other_family(size, folder, model, every)
+    return lambda every: label | (on_gpu if device == "gpu" else on_cpu)(size, folder, scratch, every)
 
 
 def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
@@ -190,7 +184,7 @@ def main() -> None:
     results = {}
     for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as name:
-            results[size] = one_size(size, arguments.device, Path(name), arguments.every)
+            results[size] = prepare(size, arguments.device, Path(name))(arguments.every)
         print(
             size,
             {key: float(f"{x:.4g}") if isinstance(x, float) else x for key, x in results[size].items()},

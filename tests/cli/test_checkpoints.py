@@ -1,4 +1,4 @@
-"""Checkpoints that are damaged, or are not ESM-2."""
+"""Checkpoints that are damaged, or of an architecture that fatseq does not run."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 import pytest
-from support import proteins, run, vectors, write, write_random_checkpoint
+from support import LETTERS, proteins, run, vectors, write, write_random_checkpoint
 
 QUERY = "esm.encoder.layer.1.attention.self.query.weight"
 
@@ -23,9 +23,12 @@ def refusal(folder, tmp_path, status=3, **options):
     ("change", "cause"),
     [
         ({"model_type": "bert"}, "model type is bert"),
-        ({"position_embedding_type": "absolute"}, "absolute positions"),
-        ({"vocab_size": 4107}, "vocabulary"),
-        ({"emb_layer_norm_before": True}, "emb_layer_norm_before"),
+        ({"position_embedding_type": "alibi"}, "alibi positions"),
+        ({"position_embedding_type": "absolute"}, "lacks the tensor esm.embeddings.position_embeddings"),
+        ({"vocab_size": 446}, "vocabulary of 446"),
+        ({"vocab_size": 4107}, "has no vocab.txt"),
+        ({"emb_layer_norm_before": True}, "lacks the tensor esm.embeddings.layer_norm"),
+        ({"is_folding_model": True}, "is_folding_model"),
         ({"hidden_act": "relu"}, "relu"),
         ({"num_attention_heads": 4}, "head's size"),
         ({"hidden_size": "wide"}, "hidden_size"),
@@ -41,7 +44,11 @@ def test_a_config_that_does_not_fit(change, cause, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({QUERY: np.zeros((32, 32), "i1")}, "has type I8"), ({QUERY + ".lora_A": np.zeros(1, "f4")}, "adapter")],
+    [
+        ({QUERY: np.zeros((32, 32), "i1")}, "has type I8"),
+        ({QUERY + "_gate": np.zeros(1, "f4")}, "another architecture"),
+        ({QUERY + ".lora_A": np.zeros(1, "f4")}, "adapter"),
+    ],
 )
 def test_tensors_that_are_not_read(change, cause, tmp_path):
     folder = write_random_checkpoint(tmp_path / "m", edit=lambda config, tensors: tensors.update(change))
@@ -79,6 +86,18 @@ def test_a_model_too_large_for_memory(tmp_path):
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
     assert "smaller model" in refusal(folder, tmp_path, 1, preexec_fn=cap, env={"OPENBLAS_NUM_THREADS": 1})
+
+
+def test_a_vocabulary_in_another_order_is_followed(embed, tmp_path):
+    folder = write_random_checkpoint(tmp_path / "m")
+    tokens = ["<cls>", "<pad>", "<eos>", "<unk>", "A", "L", *LETTERS[2:], ".", "-", "<null_1>", "<mask>"]
+    write(folder / "vocab.txt", "\n".join(tokens))
+    embed(write(tmp_path / "a.fa", {"a": "MKLAE"}), "--model", folder)
+    embed(write(tmp_path / "b.fa", {"a": "MKALE"}))
+    assert vectors("a.sqlite") == vectors("b.sqlite")
+    assert "holds" in run("embed", "b.fa", "--model", folder, status=2).stderr
+    write(folder / "vocab.txt", "\n".join(tokens[:9]))
+    assert "not a vocabulary" in run("embed", "a.fa", status=3).stderr
 
 
 def test_unaligned_tensors(embed, tmp_path):

@@ -32,6 +32,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
         at_store = self.server is hub.store
         hub.requests.append((at_store, self.command, name, self.headers["Authorization"], self.headers["Range"]))
+        if not (hub.folder / name).exists():
+            return self.reply(404, {})
         content = (hub.folder / name).read_bytes()
         if at_store:
             start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and hub.ranges else 0

@@ -154,3 +154,18 @@ def test_a_read_only_folder(embed, tiny, tmp_path):
     done = subprocess.run([*unprivileged, FATSEQ, "embed", "a.fa", "-o", "shelf/db"], capture_output=True, text=True)
     assert done.returncode == 1 and "cannot write in the folder shelf" in done.stderr
     assert subprocess.run([*unprivileged, FATSEQ, "info", "shelf/db"], capture_output=True).returncode == 0
+
+
+def test_a_gpu_fault_loses_nothing_and_an_old_card_gets_the_cpu(embed, tiny, tmp_path, monkeypatch):
+    source = write(tmp_path / "in.fa", proteins([100] * 40))
+    embed(source, "-o", "whole")
+    shutil.copy(Path(FATSEQ).with_name("faulty_gpu.so"), "fatseq-cuda.so")
+    monkeypatch.setattr("support.FATSEQ", shutil.copy(FATSEQ, tmp_path))
+    words = ["embed", source, "--model", tiny, "--batch-tokens", 1]
+    assert (
+        "GPU 0 failed: an illegal memory access; finished work is kept"
+        in run(*words, env={"FAULT_AFTER": 20}, status=1).stderr
+    )
+    assert 10 < run_json(*words)["reused"] < 25 and vectors("in.sqlite") == vectors("whole")
+    assert query("in.sqlite", "SELECT DISTINCT device FROM timings ORDER BY 1") == [("Pretend 0",), ("Pretend 1",)]
+    assert "running on the CPU: Pretend has compute capability 7.1" in run(*words, env={"OLD_CARDS": 1}).stderr

@@ -8,10 +8,11 @@ import pytest
 from support import FATSEQ, has_gpu, proteins, query, run, run_json, write
 
 
-@pytest.mark.parametrize("command", ["embed", "check", "info", "models", "doctor", "bench"])
+@pytest.mark.parametrize(
+    "command", [line[2:17].strip() for line in run("--help").stdout.splitlines() if line.startswith("  ")]
+)
 def test_help_has_an_example(command):
-    assert f"Example: fatseq {command}" in run(command, "--help").stdout
-    assert command in run("--help").stdout
+    assert f"Example: fatseq {command}" in run(*command.split(), "--help").stdout
 
 
 def test_help_shows_the_live_default_model():
@@ -24,6 +25,15 @@ def test_help_shows_the_live_default_model():
     [
         ("", "--help"),
         ("embde a.fa", "did you mean embed"),
+        ("slurm sumbit", "did you mean slurm submit"),
+        ("status x", "did you mean slurm status"),
+        ("embed a.fa --context global", "full, local or windows"),
+        ("embed a.fa --top-keys 1.5", "a count like 256"),
+        ("embed a.fa --top-keys 9 --context local", "drop it"),
+        ("embed a.fa --model esm1b --context local", "learned positions"),
+        ("embed a.fa --step 5", "needs --window"),
+        ("embed a.fa --strand both", "DNA model"),
+        ("embed a.fa --model esmc600m", "did you mean esmc-600m"),
         ("embed", "INPUT"),
         ("embed a.fa --modle x", "did you mean --model"),
         ("embed a.fa --model", "needs a value"),
@@ -82,7 +92,7 @@ def test_a_terminal_gets_a_progress_bar(tiny, tmp_path):
 
 def test_models_lists_the_catalog(tmp_path):
     models = run_json("models", env={"HF_HOME": tmp_path, "HF_HUB_CACHE": None})
-    assert [(m["name"], m["dim"], m["downloaded"]) for m in models][::3] == [
+    assert [(m["name"], m["dim"], m["downloaded"]) for m in models][:4:3] == [
         ("esm2-8m", 320, False),
         ("esm2-650m", 1280, False),
     ]

@@ -95,6 +95,7 @@ int main(int count, char **words) {
         return lacking ? SKIPPED : 1;
     }
     probe->close(probe);
+    cmocka_set_test_filter(getenv("FATSEQ_TEST_FILTER"));
     const int failures = target.softmax ? 0 : run_step_tests();
     return failures + (target.precision == PRECISION_FP8 ? 0 : run_attention_tests()) != 0;
 }

@@ -257,6 +257,39 @@ static void test_exact_trimming(void **state) {
     (void)check(MIXED_LENGTHS, 4, NULL, 3e-6);
 }
 
+static void one_path_each(struct token t) {
+    if (t.sequence == 2)
+        far_above_zero(t);
+    if (t.sequence == 4)
+        huge_in_the_last_tile(t);
+}
+
+// Short enough for compute-sanitizer's racecheck. More items than blocks, so that buffers are used again.
+static void test_each_path_once(void **state) {
+    (void)state;
+    static const int32_t lengths[] = {300, 1, 1400};
+    const struct attention_rule rules[] = {{0}, {.reach = 100}, {.top_keys = 64}};
+    for (int i = 0; i < HEAD_SIZE_COUNT * (takes_rules() ? 3 : 1); i++) {
+        const int kind = i / HEAD_SIZE_COUNT;
+        rule = rules[kind];
+        struct rig rig = rig_open(&ESM2, rule, HEADS, HEAD_SIZES[i % HEAD_SIZE_COUNT],
+                                  kind == 2 ? lengths + 2 : lengths, kind == 2 ? 1 : 2,
+                                  kind == 2 ? 1
+                                  : kind    ? 2
+                                            : 90);
+        float *qkv = make_inputs(&rig, kind == 2 ? distinct_tiles : one_path_each);
+        rig.backend->write(rig.backend, SLOT_QKV, qkv);
+        rig.backend->read(rig.backend, SLOT_QKV, qkv);
+        rig.backend->attend(rig.backend);
+        float *out = rig_read(&rig, SLOT_CONTEXT);
+        for (int sequence = 0; sequence < 6 && sequence < rig.batch->sequences && !is_flash_t(); sequence++)
+            check_sequence(&rig, qkv, out, sequence, target.precision == PRECISION_FP32 ? 5e-4 : 4e-3);
+        free(qkv);
+        free(out);
+        rig_close(&rig);
+    }
+}
+
 int run_attention_tests(void) {
     const struct CMUnitTest attention[] = {
         cmocka_unit_test(test_lengths_around_tile_edges),
@@ -265,6 +298,7 @@ int run_attention_tests(void) {
         cmocka_unit_test(test_the_ends_of_the_range),
         cmocka_unit_test(test_a_neighbour_full_of_nan),
         cmocka_unit_test(test_many_sequences),
+        cmocka_unit_test_teardown(test_each_path_once, forget_rule),
         cmocka_unit_test_teardown(test_a_band, forget_rule),
         cmocka_unit_test_teardown(test_trimming_by_tiles, forget_rule),
         cmocka_unit_test_teardown(test_exact_trimming, forget_rule),

@@ -59,10 +59,8 @@ private:
         ring.advance();
     }
 
-    DEVICE void release_queries() {
-        __syncwarp();
-        barrier_arrive(shared_address(&shared.q_empty[q_ring.stage]), threadIdx.x % 32 == 0);
-    }
+    // Every thread has read the item, so every thread arrives.
+    DEVICE void release_queries() { barrier_arrive(shared_address(&shared.q_empty[q_ring.stage])); }
 
     // With TURNS the warpgroups issue their products in rotation, so that one's softmax meets another's products.
 

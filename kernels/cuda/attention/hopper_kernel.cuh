@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(L::THREADS, 1)
     }
     if (threadIdx.x < L::Q_STAGES) {
         barrier_init(shared_address(&shared.q_full[threadIdx.x]), 1);
-        barrier_init(shared_address(&shared.q_empty[threadIdx.x]), 4 * L::GROUPS);
+        barrier_init(shared_address(&shared.q_empty[threadIdx.x]), 128 * L::GROUPS);
     }
     if (threadIdx.x < L::STAGES) {
         barrier_init(shared_address(&shared.full[threadIdx.x]), 1);

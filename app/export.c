@@ -1,0 +1,20 @@
+// fatseq export
+#include "pipelines/export.h"
+
+#include "app/commands.h"
+#include "app/console.h"
+
+enum status command_export(const struct arguments *arguments, struct error *error) {
+    const struct export_options options = {arguments->values[FLAG_OUTPUT], arguments->values[FLAG_IDS],
+                                           arguments->values[FLAG_MEAN]};
+    const struct collection_request request = flags_collection(arguments, true);
+    const struct observer *observer;
+    struct collection *collection;
+    if (!options.path)
+        return FAIL(error, STATUS_USAGE, "name the file with -o, ending in .npy, .tsv, .h5 or .safetensors");
+    TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
+    TRY(collection_open(&request, observer, &collection, error));
+    const enum status status = export_vectors(collection, &options, observer, error);
+    collection_close(collection);
+    return status;
+}

@@ -1,0 +1,84 @@
+// Each command's words, help and flags.
+#include "app/table.h"
+
+#define CHOOSING (WITH(LAYER) | WITH(POOL))
+
+const struct command COMMANDS[] = {
+    {"embed", "INPUT...", "embed sequences into a SQLite database",
+     "INPUT is FASTA or FASTQ, plain, gzip or bgzip; - is standard input. Running a command again adds only what is\n"
+     "missing. An existing database's settings take the place of the defaults. Without -o, proteins.fasta goes to\n"
+     "proteins.sqlite in this folder.\n",
+     "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
+     SHAPING | SCREENING | WITH(QUIET) | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(JSON),
+     command_embed},
+    {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
+     "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,
+     SHAPING | SCREENING | WITH(QUIET) | WITH(THREADS) | WITH(JSON), command_check},
+    {"info", "DB", "show a database's model, settings, counts and runs", "", "info proteins.sqlite", 1, 1, WITH(JSON),
+     command_info},
+    {"get", "DB ID[:FROM-TO]...", "print the vectors of some records or regions",
+     "ID is an id, an accession such as P69905, a BED name or @ORDINAL. A range counts from 1 and includes both ends.\n"
+     "It gives per-residue rows if the database has them, and otherwise the windows that overlap it.\n",
+     "get proteins.sqlite Q8WZ42:1000-1100 --mean", 2, INT_MAX, CHOOSING | WITH(PER_RESIDUE) | WITH(MEAN) | WITH(JSON),
+     command_get},
+    {"export", "DB -o FILE", "write the vectors as .npy, .tsv, .h5 or .safetensors",
+     "X.npy and X.safetensors come with X.ids.tsv, which has a line for each row.\n",
+     "export proteins.sqlite -o proteins.npy", 1, 1,
+     CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(IDS) | WITH(MEAN) | WITH(ALLOW_INCOMPLETE) | WITH(QUIET),
+     command_export},
+    {"search", "DB (QUERIES | --id ID)", "find the nearest records, exactly",
+     "QUERIES is a sequence file, which is embedded with the database's settings, or another database. --model is "
+     "only\n"
+     "for weights that have moved.\n",
+     "search swissprot.sqlite unknown.fasta -k 5", 1, 2,
+     CHOOSING | WITH(ID) | WITH(HITS) | WITH(METRIC) | WITH(ALLOW_INCOMPLETE) | WITH(MODEL) | WITH(ALPHABET) |
+         WITH(DEVICE) | WITH(THREADS) | WITH(QUIET),
+     command_search},
+    {"sql", "DB STATEMENT", "run a query that only reads",
+     "cosine(a, b), distance(a, b) and to_json(a) take vectors.\n",
+     "sql proteins.sqlite 'SELECT id, length FROM records LIMIT 5'", 2, 2, WITH(FORMAT) | WITH(JSON), command_sql},
+    {"report", "DB", "write an HTML page with a map of the embeddings, timings and provenance",
+     "Without -o, it is report.html.\n", "report proteins.sqlite -o report.html", 1, 1,
+     CHOOSING | WITH(OUTPUT) | WITH(QUIET), command_report},
+    {"score", "WILDTYPE", "score mutations of a protein, or the pseudo-perplexity of several",
+     "A score is log p(mutant) - log p(wild type), summed over the substitutions: higher is fitter.\n",
+     "score wildtype.fasta --mutations scan.csv --model esm2-150m", 1, 1,
+     COMPUTING | ATTENDING | WITH(MODEL) | WITH(ALPHABET) | WITH(MUTATIONS) | WITH(METHOD) | WITH(OFFSET) |
+         WITH(MASK_EVERY) | WITH(QUIET),
+     command_score},
+    {"slurm submit", "INPUT... -o DB [-- SBATCH OPTIONS]", "embed on a cluster, as one array job and a merge",
+     "It checks and splits the input here, into the folder DB.shards. The options after -- are for each task.\n",
+     "slurm submit big.faa.gz -o big.sqlite --shards 200 -- --partition=gpu --gres=gpu:1 --time=4:00:00", 1, INT_MAX,
+     SHAPING | SCREENING | COMPUTING | WITH(OUTPUT) | WITH(SHARDS) | WITH(TASK_TIME) | WITH(THROTTLE) | WITH(PLAN_JOB) |
+         WITH(NO_MERGE) | WITH(MERGE_SBATCH) | WITH(DRY_RUN) | WITH(QUIET),
+     command_slurm_submit},
+    {"slurm status", "DB", "show each shard's state and progress, and why one failed", "", "slurm status big.sqlite", 1,
+     1, WITH(JSON), command_slurm_status},
+    {"slurm resume", "DB [-- SBATCH OPTIONS]", "submit what is neither finished nor in the queue",
+     "The options are added to the earlier ones.\n", "slurm resume big.sqlite -- --mem=16G", 1, INT_MAX,
+     WITH(THROTTLE) | WITH(MERGE_SBATCH), command_slurm_resume},
+    {"slurm cancel", "DB", "stop all its jobs, and keep their work", "", "slurm cancel big.sqlite", 1, 1, 0,
+     command_slurm_cancel},
+    {"slurm plan", "DB INPUT...", "what the planning job runs", "", "slurm plan big.sqlite big.faa.gz", 2, INT_MAX,
+     SHAPING | SCREENING, command_slurm_plan},
+    {"slurm task", "DB", "what each task runs", "SLURM_ARRAY_TASK_ID names the shard.\n", "slurm task big.sqlite", 1, 1,
+     SHAPING | COMPUTING, command_slurm_task},
+    {"slurm merge", "DB", "what the merging job runs", "It removes the shards once the result is verified.\n",
+     "slurm merge big.sqlite", 1, 1, 0, command_slurm_merge},
+    {"merge", "-o DB SHARD...", "join the databases of embed --shard into one",
+     "It changes no shard. After a stop, the same command goes on.\n",
+     "merge -o proteins.sqlite proteins.*-of-8.sqlite", 1, INT_MAX, WITH(OUTPUT) | WITH(QUIET), command_merge},
+    {"models", "[fetch MODEL]", "list the models, or download one", "fetch prints the folder that the model is in.\n",
+     "models fetch esm2-35m", 0, 2, WITH(JSON) | WITH(QUIET), command_models},
+    {"doctor", "", "show devices and libraries, and test each device's arithmetic", "", "doctor", 0, 0, WITH(DEVICE),
+     command_doctor},
+    {"bench", "attention|model", "time the attention kernel, or a model's shape",
+     "Both run on seeded random numbers, and download no weights.\n", "bench attention --head-size 64 --length 8192", 1,
+     1,
+     COMPUTING | WITH(MODEL) | WITH(HEAD_SIZE) | WITH(HEADS) | WITH(LENGTH) | WITH(KERNELS) | WITH(SOFTMAX) |
+         WITH(JSON),
+     command_bench},
+    {"manual", "man|bash", "print the man page, or the completion script for bash", "", "manual man | man -l -", 1, 1,
+     0, command_manual},
+};
+const int COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS;

@@ -1,0 +1,24 @@
+// The command table, which the command line, the help, the man page and the completion all come from.
+#ifndef FATSEQ_APP_TABLE_H
+#define FATSEQ_APP_TABLE_H
+
+#include "app/commands.h"
+
+#define TAGLINE "embeds protein and DNA sequences of any length"
+
+struct command {
+    const char *name; // one word, or two
+    const char *operands, *summary, *details, *example;
+    int fewest, most; // operands
+    uint64_t flags;   // a sum of WITH(), without HELP
+    command_function *run;
+};
+
+extern const struct command COMMANDS[];
+extern const int COMMAND_COUNT;
+
+// help.c. The overview lists the commands whose names start with `group`.
+void print_overview(const char *group);
+void print_help(const struct command *command);
+
+#endif

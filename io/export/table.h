@@ -1,0 +1,18 @@
+// Vectors and their labels as lines of TSV.
+#ifndef FATSEQ_IO_EXPORT_TABLE_H
+#define FATSEQ_IO_EXPORT_TABLE_H
+
+#include "io/store/reading.h"
+
+// Which columns a table has: the labels of every record, those of DNA, and this many numbers.
+struct table_shape {
+    bool dna;
+    int width;
+};
+
+void table_add_titles(struct text *text, struct table_shape shape);
+
+// Adds a line for each of the rows.
+void table_add_rows(struct text *text, struct table_shape shape, const struct entry *entry, struct rows rows);
+
+#endif

@@ -1,0 +1,217 @@
+// npy and safetensors are one matrix behind a header, which is written last, into room that was left for it.
+#include "io/export/writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/draft.h"
+#include "io/export/hdf5_module.h"
+#include "io/json.h"
+
+enum format { FORMAT_NPY, FORMAT_SAFETENSORS, FORMAT_TSV, FORMAT_HDF5 };
+
+struct writer {
+    enum format format;
+    struct table_shape shape;
+    bool per_residue;
+    struct draft file, labels;
+    struct text text; // lines on their way out, or for HDF5 a record's values
+    int64_t rows;
+
+    char *metadata; // safetensors: JSON
+    size_t header_bytes;
+
+    const struct hdf5_module *hdf5;
+    int64_t hdf5_file;
+    struct text name, starts;
+};
+
+// Matrices
+
+static enum status write_header(struct writer *w, struct error *error) {
+    struct text *header = &w->text;
+    header->length = 0;
+    if (w->format == FORMAT_NPY) {
+        text_add(header, "\x93NUMPY\1\0\x76\0", 10); // 128 bytes in all
+        text_printf(header, "{'descr': '<f4', 'fortran_order': False, 'shape': (%" PRId64 ", %d), }", w->rows,
+                    w->shape.width);
+    } else {
+        text_add(header, &(uint64_t){w->header_bytes - 8}, 8);
+        text_printf(header,
+                    "{\"__metadata__\":%s,\"embeddings\":{\"dtype\":\"F32\",\"shape\":[%" PRId64
+                    ",%d],\"data_offsets\":[0,%" PRId64 "]}}",
+                    w->metadata, w->rows, w->shape.width, w->rows * w->shape.width * 4);
+    }
+    text_printf(header, "%*s", (int)(w->header_bytes - header->length), w->format == FORMAT_NPY ? "\n" : " ");
+    if (header->failed)
+        return FAIL_NO_MEMORY(error);
+    if (fseek(w->file.file, 0, SEEK_SET) != 0)
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", w->file.path, strerror(errno));
+    draft_write(&w->file, header->data, header->length);
+    header->length = 0;
+    return STATUS_OK;
+}
+
+static enum status open_matrix(struct writer *w, const char *path, const struct settings *settings,
+                               struct error *error) {
+    char labels[PATH_MAX];
+    json_t *object = settings_json(settings);
+    w->metadata = json_dumps(object, JSON_COMPACT);
+    json_decref(object);
+    if (!w->metadata)
+        return FAIL_NO_MEMORY(error);
+    w->header_bytes = w->format == FORMAT_NPY ? 128 : (strlen(w->metadata) + 256) / 64 * 64;
+    TRY(path_format(labels, error, "%.*s.ids.tsv", (int)(strrchr(path, '.') - path), path));
+    TRY(draft_open(&w->labels, labels, error));
+    return write_header(w, error);
+}
+
+// Tables
+
+static enum status flush_lines(struct writer *w, struct error *error) {
+    struct draft *to = w->format == FORMAT_TSV ? &w->file : &w->labels;
+    if (w->text.failed)
+        return FAIL_NO_MEMORY(error);
+    draft_write(to, w->text.data, w->text.length);
+    w->text.length = 0;
+    return draft_check(to, error);
+}
+
+static struct table_shape shape_of_lines(const struct writer *w) {
+    return (struct table_shape){w->shape.dna, w->format == FORMAT_TSV ? w->shape.width : 0};
+}
+
+// HDF5
+
+static enum status hdf5_failure(const struct writer *w, struct error *error) {
+    return FAIL(error, STATUS_FAILED, "cannot write %s: the HDF5 library failed; is the disk full?", w->file.path);
+}
+
+static enum status open_hdf5(struct writer *w, const struct settings *settings, struct error *error) {
+    const void *module;
+    const enum status status = module_load("fatseq-hdf5.so", HDF5_MODULE_SYMBOL, &module, error);
+    if (status != STATUS_OK)
+        return FAIL(error, STATUS_FAILED, "%s; HDF5 export needs libhdf5, and the other formats do not", error->text);
+    w->hdf5 = module;
+    w->hdf5_file = w->hdf5->create(w->file.temporary);
+    bool written = w->hdf5_file >= 0;
+    for (int i = 0; written && i < settings->count; i++)
+        written = w->hdf5->label(w->hdf5_file, settings->entries[i].key, settings->entries[i].value);
+    return written ? STATUS_OK : hdf5_failure(w, error);
+}
+
+// A name that would be empty or taken gets the ordinal. An id's own '@' is encoded, so that makes it unique.
+static enum status add_dataset(struct writer *w, const struct entry *entry, struct error *error) {
+    w->name.length = 0;
+    text_add_cell(&w->name, entry->id, strcmp(entry->id, ".") ? "/@" : ".");
+    if (entry->is_region)
+        text_printf(&w->name, ":%" PRId64 "-%" PRId64, entry->start, entry->stop);
+    if (!w->name.failed && (!w->name.length || w->hdf5->has(w->hdf5_file, w->name.data)))
+        text_printf(&w->name, "@%" PRId64, entry->ordinal);
+    if (w->name.failed || w->text.failed || w->starts.failed)
+        return FAIL_NO_MEMORY(error);
+    const struct hdf5_dataset dataset = {
+        w->name.data,   entry->id,
+        w->text.data,   w->per_residue ? (int64_t)(w->starts.length / sizeof(int64_t)) : 0,
+        w->shape.width, w->per_residue && w->shape.dna ? (const void *)w->starts.data : NULL,
+        entry->beyond};
+    w->text.length = w->starts.length = 0;
+    if (w->hdf5->has(w->hdf5_file, w->name.data)) // --ids has named this record before
+        return STATUS_OK;
+    return w->hdf5->add(w->hdf5_file, &dataset) ? STATUS_OK : hdf5_failure(w, error);
+}
+
+// All formats
+
+static enum status open_files(struct writer *w, const char *path, const struct settings *settings,
+                              struct error *error) {
+    static const char *const suffixes[] = {[FORMAT_NPY] = ".npy",
+                                           [FORMAT_SAFETENSORS] = ".safetensors",
+                                           [FORMAT_TSV] = ".tsv",
+                                           [FORMAT_HDF5] = ".h5",
+                                           ".hdf5"};
+    const int format = strrchr(path, '.') ? index_of(strrchr(path, '.'), suffixes, 5) : 5;
+    if (format == 5)
+        return FAIL(error, STATUS_USAGE, "the name %s tells no format; end it in .npy, .tsv, .h5 or .safetensors",
+                    path);
+    w->format = format > FORMAT_HDF5 ? FORMAT_HDF5 : (enum format)format;
+    TRY(draft_open(&w->file, path, error));
+    if (w->format == FORMAT_HDF5)
+        return open_hdf5(w, settings, error);
+    if (w->format != FORMAT_TSV)
+        TRY(open_matrix(w, path, settings, error));
+    table_add_titles(&w->text, shape_of_lines(w));
+    return flush_lines(w, error);
+}
+
+enum status writer_open(const char *path, struct table_shape shape, bool per_residue, const struct settings *settings,
+                        struct writer **opened, struct error *error) {
+    struct writer *w = calloc(1, sizeof *w);
+    if (!w)
+        return FAIL_NO_MEMORY(error);
+    w->shape = shape;
+    w->per_residue = per_residue;
+    w->hdf5_file = -1;
+    const enum status status = open_files(w, path, settings, error);
+    if (status == STATUS_OK)
+        *opened = w;
+    else
+        writer_close(w);
+    return status;
+}
+
+enum status writer_add(void *writer, const struct entry *entry, struct rows rows, struct error *error) {
+    struct writer *w = writer;
+    const size_t bytes = sizeof(float) * rows.count * rows.width;
+    w->rows += rows.count;
+    if (w->format == FORMAT_HDF5) {
+        text_add(&w->text, rows.values, bytes);
+        for (int64_t row = 0; row < rows.count; row++)
+            text_add(&w->starts, &(int64_t){rows.start + row * rows.span}, sizeof(int64_t));
+        return STATUS_OK;
+    }
+    if (w->format != FORMAT_TSV)
+        draft_write(&w->file, rows.values, bytes);
+    TRY(draft_check(&w->file, error));
+    table_add_rows(&w->text, shape_of_lines(w), entry, rows);
+    return flush_lines(w, error);
+}
+
+enum status writer_end_record(struct writer *writer, const struct entry *entry, struct error *error) {
+    return writer->format == FORMAT_HDF5 ? add_dataset(writer, entry, error) : STATUS_OK;
+}
+
+enum status writer_finish(struct writer *w, struct error *error) {
+    const int64_t hdf5_file = w->hdf5_file;
+    w->hdf5_file = -1;
+    if (hdf5_file >= 0 && !w->hdf5->close(hdf5_file))
+        return hdf5_failure(w, error);
+    if (writer_labels_path(w)) {
+        TRY(write_header(w, error));
+        TRY(draft_close(&w->labels, error));
+    }
+    TRY(draft_close(&w->file, error));
+    if (writer_labels_path(w))
+        TRY(draft_publish(&w->labels, error));
+    return draft_publish(&w->file, error);
+}
+
+const char *writer_labels_path(const struct writer *writer) {
+    return *writer->labels.path ? writer->labels.path : NULL;
+}
+
+void writer_close(struct writer *w) {
+    if (!w)
+        return;
+    if (w->hdf5_file >= 0)
+        (void)w->hdf5->close(w->hdf5_file); // it is being thrown away
+    draft_discard(&w->file);
+    draft_discard(&w->labels);
+    text_free(&w->text);
+    text_free(&w->name);
+    text_free(&w->starts);
+    free(w->metadata);
+    free(w);
+}

@@ -1,0 +1,26 @@
+// Streams vectors into a file whose format its name tells.
+#ifndef FATSEQ_IO_EXPORT_WRITER_H
+#define FATSEQ_IO_EXPORT_WRITER_H
+
+#include "io/export/table.h"
+
+struct writer;
+
+// Refuses an unknown format without touching anything. The settings go along where the format has room for them.
+enum status writer_open(const char *path, struct table_shape shape, bool per_residue, const struct settings *settings,
+                        struct writer **opened, struct error *error);
+
+// A record's rows come together, and then writer_end_record.
+enum status writer_add(void *writer, const struct entry *entry, struct rows rows, struct error *error);
+enum status writer_end_record(struct writer *writer, const struct entry *entry, struct error *error);
+
+// Puts the files in place.
+enum status writer_finish(struct writer *writer, struct error *error);
+
+// The file of labels that goes with a matrix, or NULL.
+const char *writer_labels_path(const struct writer *writer);
+
+// Removes whatever is not finished.
+void writer_close(struct writer *writer);
+
+#endif

@@ -1,0 +1,80 @@
+// Opens a database for reading, and settles which of its vectors are meant.
+#include "pipelines/collection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipelines/outputs.h"
+
+static bool is_listed(const char *list, const char *item) {
+    for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL) {
+        if (strcspn(at, ",") == strlen(item) && !strncmp(at, item, strlen(item)))
+            return true;
+    }
+    return false;
+}
+
+static enum status choose_kind(const struct collection_request *request, struct collection *c, struct error *error) {
+    const char *layers = settings_get(&c->settings, "layers"), *poolings = settings_get(&c->settings, "pooling");
+    const char *dim = settings_get(&c->settings, "dim");
+    int64_t width, layer;
+    if (!layers || !poolings || !dim || !parse_integer(dim, 1, 1 << 20, &width))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is %s", c->path,
+                    c->settings.count ? "damaged: its settings are not whole" : "empty; run its embed command again");
+    const char *highest = strrchr(layers, ',') ? strrchr(layers, ',') + 1 : layers;
+    const char *wanted = !request->layer || !strcmp(request->layer, "last") ? highest : request->layer;
+    if (!is_listed(layers, wanted) || !parse_integer(wanted, 0, MOST_LAYERS, &layer))
+        return FAIL(error, STATUS_USAGE, "%s has no layer %s; it has %s", c->path, wanted, layers);
+
+    c->has_residues = setting_is(&c->settings, "per_residue", "yes");
+    c->shape = (struct table_shape){setting_is(&c->settings, "alphabet", "dna"), (int)width};
+    c->kind = (struct vector_kind){(int)layer, (int)width, NULL};
+    if (request->per_residue && !c->has_residues)
+        return FAIL(error, STATUS_USAGE, "%s has no per-residue rows; embed into a new file with --per-residue",
+                    c->path);
+    if (request->per_residue)
+        return request->pooling ? FAIL(error, STATUS_USAGE, "give --pool or --per-residue, not both") : STATUS_OK;
+    for (int i = 0; i < POOL_COUNT && !c->kind.pooling; i++) {
+        if (is_listed(poolings, POOLING_NAMES[i]) && (!request->pooling || !strcmp(request->pooling, POOLING_NAMES[i])))
+            c->kind.pooling = POOLING_NAMES[i];
+    }
+    return c->kind.pooling ? STATUS_OK
+                           : FAIL(error, STATUS_USAGE, "%s has no pooling %s; it has %s", c->path,
+                                  request->pooling ? request->pooling : "", poolings);
+}
+
+static enum status open_collection(const struct collection_request *request, const struct observer *observer,
+                                   struct collection *c, struct error *error) {
+    bool complete;
+    TRY(store_open(request->path, STORE_READ, &c->store, error));
+    TRY(store_read_settings(c->store, &c->settings, error));
+    TRY(choose_kind(request, c, error));
+    TRY(store_is_complete(c->store, &complete, error));
+    if (!complete && request->needs_complete)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%s is incomplete; run its embed command again to finish it, or pass --allow-incomplete", c->path);
+    if (!complete)
+        observer->notice(
+            "warning: %s is incomplete, so records may be missing; run its embed command again to finish it", c->path);
+    return STATUS_OK;
+}
+
+enum status collection_open(const struct collection_request *request, const struct observer *observer,
+                            struct collection **opened, struct error *error) {
+    struct collection *collection = calloc(1, sizeof *collection);
+    if (!collection)
+        return FAIL_NO_MEMORY(error);
+    collection->path = request->path;
+    const enum status status = open_collection(request, observer, collection, error);
+    if (status == STATUS_OK)
+        *opened = collection;
+    else
+        collection_close(collection);
+    return status;
+}
+
+void collection_close(struct collection *collection) {
+    if (collection)
+        (void)store_close(collection->store); // only read
+    free(collection);
+}

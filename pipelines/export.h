@@ -1,0 +1,19 @@
+// Writes a database's vectors to a file for other programs.
+#ifndef FATSEQ_PIPELINES_EXPORT_H
+#define FATSEQ_PIPELINES_EXPORT_H
+
+#include "pipelines/collection.h"
+
+struct export_options {
+    const char *path;
+    const char *ids; // a file of names; NULL for all records
+    bool mean;
+};
+
+enum status export_vectors(const struct collection *collection, const struct export_options *options,
+                           const struct observer *observer, struct error *error);
+
+// Refuses to write over the database.
+enum status check_output_path(const struct collection *collection, const char *path, struct error *error);
+
+#endif

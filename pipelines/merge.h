@@ -1,0 +1,13 @@
+// Joins shards into the database that one run over all the input would have made.
+#ifndef FATSEQ_PIPELINES_MERGE_H
+#define FATSEQ_PIPELINES_MERGE_H
+
+#include "base/observer.h"
+#include "io/store.h"
+
+// It works in `database`.merging, goes on from there after a stop, and renames that once it is verified. It changes no
+// shard. If `database` already is this merge, there is nothing to do.
+enum status merge(char *const *shards, int count, const char *database, const char *command,
+                  const struct observer *observer, struct store_counts *counts, struct error *error);
+
+#endif

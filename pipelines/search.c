@@ -1,0 +1,165 @@
+// Queries are taken in groups that fit in memory, with one scan of the database for each. New sequences are first
+// embedded into a temporary database, so that all queries come from one.
+#include "pipelines/search.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "kernels/cpu/cpu.h"
+#include "pipelines/fetch.h"
+
+#define GROUP_BYTES (128 << 20)
+
+struct searcher {
+    const struct search_options *options;
+    const struct collection *targets;
+    struct collection *own_queries; // NULL if they are the targets' own
+    char folder[PATH_MAX], temporary[PATH_MAX];
+    struct similarity similarity;
+    size_t k;
+
+    // The group of queries
+    int count, room;
+    struct entry *queries; // each owns its id
+    float *vectors;
+    struct neighbours *found;
+    struct heap_item *best;
+    struct hit hit;
+};
+
+static enum status report_hit(void *context, const struct entry *target, struct error *error) {
+    struct searcher *s = context;
+    s->hit.target = target;
+    return s->options->report(s->options->context, &s->hit, error);
+}
+
+static void forget_group(struct searcher *s) {
+    for (; s->count; s->count--)
+        free((char *)s->queries[s->count - 1].id);
+}
+
+static enum status search_group(struct searcher *s, struct error *error) {
+    TRY(similarity_scan(&s->similarity, s->vectors, s->count, s->k, s->found, error));
+    for (int query = 0; query < s->count; query++) {
+        const struct neighbours *found = &s->found[query];
+        const double mean = found->sum / found->seen, variance = found->squares / found->seen - mean * mean;
+        for (size_t i = 0; i < found->count; i++) {
+            const struct heap_item best = found->best[i];
+            s->hit = (struct hit){&s->queries[query], NULL, (int64_t)i + 1, best.key,
+                                  variance > 1e-14 ? (best.key - mean) / sqrt(variance) : 0};
+            TRY(store_find(s->targets->store, KEY_ORDINAL, phrase_format("%" PRId64, -best.value).text, 0, INT64_MAX,
+                           report_hit, s, error));
+        }
+    }
+    forget_group(s);
+    return STATUS_OK;
+}
+
+static enum status add_query(void *context, const struct entry *entry, struct rows rows, struct error *error) {
+    struct searcher *s = context;
+    if (s->count == s->room)
+        TRY(search_group(s, error));
+    s->queries[s->count] = (struct entry){.ordinal = entry->ordinal,
+                                          .id = strdup(entry->id),
+                                          .start = entry->start,
+                                          .stop = entry->stop,
+                                          .beyond = entry->beyond};
+    if (!s->queries[s->count].id)
+        return FAIL_NO_MEMORY(error);
+    memcpy(s->vectors + (size_t)s->count * rows.width, rows.values, sizeof(float) * rows.width);
+    s->found[s->count] =
+        (struct neighbours){s->best + s->count * s->k, .excluded = s->options->id ? entry->ordinal : 0};
+    s->count++;
+    return STATUS_OK;
+}
+
+// Queries
+
+static enum status embed_queries(struct searcher *s, const struct observer *observer, struct error *error) {
+    struct embed_options options = s->options->embed;
+    struct embed_summary summary;
+    TRY(path_format(s->folder, error, "%s/fatseq-XXXXXX", temporary_folder()));
+    if (!mkdtemp(s->folder))
+        return FAIL(error, STATUS_FAILED, "cannot make a folder in %s: %s; set TMPDIR", temporary_folder(),
+                    strerror(errno));
+    TRY(path_format(s->temporary, error, "%s/queries.sqlite", s->folder));
+    options.database = s->temporary;
+    options.like = &s->targets->settings;
+    options.like_path = s->targets->path;
+    TRY(embed(&options, observer, &summary, error));
+    if (summary.failed)
+        return FAIL(error, STATUS_FAILED, "%s of the queries could not be embedded", as_count(summary.failed).text);
+    return summary.skipped < summary.read ? STATUS_OK : FAIL(error, STATUS_BAD_INPUT, "every query was skipped");
+}
+
+static enum status open_queries(struct searcher *s, const struct observer *observer, struct error *error) {
+    static const char *const shared[] = {"weights_sha256", "architecture", "context", "reach",
+                                         "strand",         "top_keys",     "trim",    "approximations"};
+    const struct vector_kind kind = s->targets->kind;
+    const struct phrase layer = phrase_format("%d", kind.layer);
+    const bool embedded = file_is_sqlite(s->options->queries);
+    if (!embedded)
+        TRY(embed_queries(s, observer, error));
+    const struct collection_request request = {embedded ? s->options->queries : s->temporary, layer.text, kind.pooling,
+                                               .needs_complete = true};
+    TRY(collection_open(&request, observer, &s->own_queries, error));
+    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
+        const char *value = settings_get(&s->targets->settings, shared[i]);
+        if (!value || !setting_is(&s->own_queries->settings, shared[i], value) ||
+            s->own_queries->kind.width != kind.width)
+            return FAIL(
+                error, STATUS_USAGE,
+                "%s and %s differ in their %s, so their vectors cannot be compared; search with the sequences instead",
+                s->targets->path, s->options->queries, i < 2 ? "model" : shared[i]);
+    }
+    return STATUS_OK;
+}
+
+static enum status make_room(struct searcher *s, struct error *error) {
+    const size_t width = s->targets->kind.width;
+    s->k = s->options->k < s->similarity.targets ? s->options->k : s->similarity.targets;
+    const size_t each =
+        sizeof(float) * width + s->similarity.threads * (sizeof *s->found + s->k * sizeof *s->best) + 256;
+    s->room = GROUP_BYTES / each + 1;
+    s->queries = calloc(s->room, sizeof *s->queries);
+    s->vectors = calloc(s->room * width, sizeof *s->vectors);
+    s->found = calloc(s->room, sizeof *s->found);
+    s->best = calloc(s->room * s->k, sizeof *s->best);
+    return s->queries && s->vectors && s->found && s->best ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+static enum status perform(struct searcher *s, const struct observer *observer, struct error *error) {
+    const char *id = s->options->id;
+    struct fetch fetch = {.collection = s->targets, .take_rows = add_query, .context = s};
+    if (id) { // a range of one sequence is searched for by its mean
+        fetch.mean = fetch_check(&fetch, id, error) == STATUS_USAGE;
+        TRY(fetch_check(&fetch, id, error));
+    } else {
+        TRY(open_queries(s, observer, error));
+        fetch.collection = s->own_queries;
+    }
+    TRY(similarity_prepare(&s->similarity, s->options->metric, error));
+    TRY(make_room(s, error));
+    TRY(id ? fetch_name(&fetch, id, error) : fetch_all(&fetch, error));
+    return search_group(s, error);
+}
+
+enum status search(const struct collection *collection, const struct search_options *options,
+                   const struct observer *observer, struct error *error) {
+    const int threads = options->embed.devices.threads ? options->embed.devices.threads : cpu_default_threads();
+    struct searcher s = {
+        .options = options, .targets = collection, .similarity = {collection, observer, .threads = threads}};
+    const enum status status = perform(&s, observer, error);
+    forget_group(&s);
+    collection_close(s.own_queries);
+    similarity_release(&s.similarity);
+    if (*s.temporary)
+        folder_remove(s.folder);
+    free(s.queries);
+    free(s.vectors);
+    free(s.found);
+    free(s.best);
+    return status;
+}
