@@ -115,7 +115,8 @@ enum status flags_parse(const char *command, uint64_t accepted, char **words, in
     for (int i = 0; i < count; i++) {
         int flag;
         const char *value;
-        if (only_operands || words[i][0] != '-' || !words[i][1]) {
+        if (only_operands || words[i][0] != '-' || !words[i][1] ||
+            !strncmp(words[i], "-- ", 3)) /* SQL may start so */ {
             words[arguments->operand_count++] = words[i];
             arguments->before_dashes +=
                 !only_operands || !(accepted & WITH(THROTTLE)); // only those that call sbatch take this

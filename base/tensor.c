@@ -34,7 +34,9 @@ struct tensor tensor_slice(const struct tensor *tensor, int64_t first, int64_t c
 }
 
 void tensor_to_floats(const struct tensor *tensor, float *out) {
-    if (tensor->dtype == DTYPE_F32 && tensor->data) {
+    if (!tensor->data)
+        return;
+    if (tensor->dtype == DTYPE_F32) {
         memcpy(out, tensor->data, tensor_bytes(tensor));
         return;
     }

@@ -101,7 +101,7 @@ struct sequence_outcome {
     int64_t run; // 0 for the current one
 };
 
-enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const float *vector,
+enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const void *vector,
                              int width, struct error *error);
 
 // Consecutive rows, each of which stands for `span` letters. `start` counts from 1 within the sequence.

@@ -130,7 +130,9 @@ static enum status find_embedding(const struct lookup *top, struct embedding_wei
 static void choose_names(struct lookup *top) {
     const struct tensor_names *const *layouts = top->model->description.family->layouts;
     for (int i = 3; i >= 0; i--) {
-        top->model->names = layouts[i / 2] ? layouts[i / 2] : layouts[0];
+        if (i >= 2 && !layouts[1])
+            continue;
+        top->model->names = layouts[i / 2];
         top->scope = phrase_format("%s", i % 2 ? "" : top->model->names->prefix);
         if (has_tensor(top, top->model->names->embeddings, "weight"))
             return;

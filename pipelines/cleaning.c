@@ -49,7 +49,7 @@ static void judge_raw(const struct reading *reading, const struct record *draft,
         error_format(note, STATUS_BAD_INPUT, "%s is more than --max-length %" PRId64 "%s",
                      as_things(draft->length, alphabet->unit).text, cleaner_limit(reading),
                      alphabet == &DNA ? "; cut it up with --window" : "");
-    for (int64_t i = 0; !raw && !note->status && i < draft->length; i++) {
+    for (int64_t i = 0; !raw && draft->letters && !note->status && i < draft->length; i++) {
         const char c = draft->letters[i];
         if ((c < 'A' || c > 'Z') && c != '*' && c != '-')
             note_stray(alphabet, c, draft->start + i, 0, note);
@@ -139,7 +139,7 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
     draft.usable = !note.status;
     draft.note = *note.text ? note.text : NULL;
     if (!draft.usable)
-        draft.letters = NULL, draft.work = 0;
+        draft.letters = NULL, draft.work = 0, draft.beyond = false;
     struct record *record = record_copy(&draft);
     return record ? pass_on(cleaner, record, error) : FAIL_NO_MEMORY(error);
 }

@@ -1,17 +1,21 @@
-// Takes the shards' records in the order of their ordinals, and adds them as a run would, with results that are copied.
+// One thread takes the shards' records in the order of their ordinals. Another adds them as a run would, with their
+// results.
 #include "pipelines/merge.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/heap.h"
+#include "base/queue.h"
 #include "pipelines/estimate.h"
 #include "pipelines/shard_set.h"
 
-#define COMMIT_SECONDS 2.0
+#define COMMIT_SECONDS 10.0
+enum { PARCEL_BYTES = 1 << 20, QUEUED_PARCELS = 8, PARCELS_TO_A_FLUSH = 16 };
 
 struct merger {
     const struct observer *observer;
@@ -19,10 +23,16 @@ struct merger {
     char draft[PATH_MAX];
     struct store *store;
     struct settings found;
+    struct queue *parcels;      // of struct text
+    struct store_counts counts; // of the records so far
+    int origin;                 // being added, or -1
+
+    // The reading thread's
+    struct error failure;
+    struct repeats repeats; // looking every sequence up would be most of the writer's work
     struct heap_item *next; // each unfinished shard's next ordinal
     size_t unfinished;
     struct roll roll;
-    int origin; // being added, or -1
 };
 
 // Whether the open database is a merge of these shards.
@@ -52,30 +62,23 @@ static enum status open_draft(struct merger *m, struct error *error) {
     return store_begin_merge(m->store, &m->set.settings, &m->set.manifest, m->set.shards, m->set.count, error);
 }
 
-static enum status add_record(struct merger *m, const struct shard_cursor *cursor, const char *path,
-                              struct error *error) {
-    struct record record = cursor->record;
-    int64_t sequence;
-    bool known;
-    if (record.ordinal != m->roll.count + 1 || record.origin < m->origin ||
-        (size_t)record.origin >= m->set.manifest.paths.count)
-        return FAIL(error, STATUS_BAD_INPUT,
-                    "%s does not fit the other shards at record %lld; they were split differently, or one is damaged",
-                    path, (long long)m->roll.count + 1);
-    roll_add(&m->roll, &record);
-    if (record.origin != m->origin && m->origin >= 0)
-        TRY(store_end_input(m->store, &known, error));
-    if (record.origin != m->origin)
-        store_begin_input(m->store, m->set.manifest.paths.items[m->origin = record.origin]);
-    record.ordinal = 0;
-    TRY(store_add_record(m->store, &record, &sequence, error));
-    return sequence ? store_copy_result(m->store, sequence, cursor, error) : STATUS_OK;
+// Reading
+
+static void free_parcel(void *parcel) {
+    if (parcel)
+        text_free(parcel);
+    free(parcel);
 }
 
-static enum status add_next(struct merger *m, struct error *error) {
+static enum status pack_next(struct merger *m, struct text *parcel, struct error *error) {
     const int64_t shard = m->next[0].value;
     struct shard_cursor *cursor = &m->set.shards[shard];
-    TRY(add_record(m, cursor, m->set.paths[shard], error));
+    if (cursor->record.ordinal != m->roll.count + 1 || (size_t)cursor->record.origin >= m->set.manifest.paths.count)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%s does not fit the other shards at record %lld; they were split differently, or one is damaged",
+                    m->set.paths[shard], (long long)m->roll.count + 1);
+    roll_add(&m->roll, &cursor->record);
+    TRY(store_shard_pack(cursor, &m->repeats, parcel, error));
     TRY(store_shard_next(cursor, error));
     const struct heap_item item =
         cursor->ended ? m->next[--m->unfinished] : (struct heap_item){(double)cursor->record.ordinal, shard};
@@ -83,38 +86,94 @@ static enum status add_next(struct merger *m, struct error *error) {
     return STATUS_OK;
 }
 
-static enum status copy_all(struct merger *m, struct error *error) {
-    const double started = system_seconds(), total = strtod(m->set.manifest.split.text, NULL);
-    bool known;
+static enum status pack_all(struct merger *m, struct error *error) {
     for (int i = 0; i < m->set.count; i++) {
+        if (m->observer->stop_requested())
+            return FAIL(error, STATUS_STOPPED, "stopped");
+        TRY(store_shard_survey(m->set.shards[i].store, &m->repeats, error));
         TRY(store_shard_next(&m->set.shards[i], error));
         if (!m->set.shards[i].ended)
             heap_add(m->next, m->unfinished++, (struct heap_item){(double)m->set.shards[i].record.ordinal, i});
     }
-    for (double committed = started; m->unfinished;) {
-        if (m->observer->stop_requested())
-            return FAIL(error, STATUS_STOPPED, "stopped");
-        TRY(add_next(m, error));
-        const double now = system_seconds(), share = (double)m->roll.count / total;
-        if (m->roll.count % 1024 == 0)
-            m->observer->progress(
-                &(struct progress){as_things(m->roll.count, "record").text, share, (now - started) * (1 / share - 1)});
+    for (int64_t sent = 1; m->unfinished; sent++) {
+        struct text *parcel = calloc(1, sizeof *parcel);
+        enum status status =
+            parcel && text_reserve(parcel, PARCEL_BYTES + PARCEL_BYTES / 16) ? STATUS_OK : FAIL_NO_MEMORY(error);
+        while (status == STATUS_OK && m->unfinished && parcel->length < PARCEL_BYTES)
+            status = pack_next(m, parcel, error);
+        if (status != STATUS_OK || !queue_push(m->parcels, parcel)) {
+            free_parcel(parcel);
+            return status;
+        }
+        if (sent % PARCELS_TO_A_FLUSH == 0)
+            store_start_flush(m->store);
+    }
+    if (strcmp(roll_name(&m->roll).text, m->set.manifest.split.text) != 0)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "the shards' records are not those that were split, so one of them is damaged");
+    return STATUS_OK;
+}
+
+static void *read_shards(void *context) {
+    struct merger *m = context;
+    m->failure.status = pack_all(m, &m->failure);
+    queue_close(m->parcels);
+    return NULL;
+}
+
+// Writing
+
+static enum status follow_origin(void *context, const struct record *record, struct error *error) {
+    struct merger *m = context;
+    bool known;
+    m->counts.records++;
+    m->counts.skipped += !record->usable;
+    if (record->origin != m->origin && m->origin >= 0)
+        TRY(store_end_input(m->store, &known, error));
+    if (record->origin != m->origin)
+        store_begin_input(m->store, m->set.manifest.paths.items[m->origin = record->origin]);
+    return STATUS_OK;
+}
+
+static enum status unpack_all(struct merger *m, struct error *error) {
+    const double started = system_seconds(), total = strtod(m->set.manifest.split.text, NULL);
+    double committed = started;
+    for (struct text *parcel; (parcel = queue_pop(m->parcels, -1));) {
+        enum status status = m->observer->stop_requested() ? FAIL(error, STATUS_STOPPED, "stopped") : STATUS_OK;
+        for (const char *at = parcel->data; status == STATUS_OK && at < parcel->data + parcel->length;)
+            status = store_merge_unpack(m->store, &at, follow_origin, m, error);
+        free_parcel(parcel);
+        TRY(status);
+        const double now = system_seconds(), share = (double)m->counts.records / total;
+        m->observer->progress(
+            &(struct progress){as_things(m->counts.records, "record").text, share, (now - started) * (1 / share - 1)});
         if (now - committed >= COMMIT_SECONDS) {
             TRY(store_save_checksum(m->store, error));
             TRY(store_commit(m->store, error));
             committed = system_seconds();
         }
     }
-    if (strcmp(roll_name(&m->roll).text, m->set.manifest.split.text) != 0)
-        return FAIL(error, STATUS_BAD_INPUT,
-                    "the shards' records are not those that were split, so one of them is damaged");
-    return store_end_input(m->store, &known, error);
+    return STATUS_OK;
+}
+
+static enum status copy_all(struct merger *m, struct error *error) {
+    pthread_t reader;
+    bool known;
+    if (pthread_create(&reader, NULL, read_shards, m) != 0)
+        return FAIL(error, STATUS_NO_MEMORY, "cannot start a thread");
+    const enum status status = unpack_all(m, error);
+    queue_close(m->parcels);
+    (void)pthread_join(reader, NULL); // cannot fail for a thread of ours
+    TRY(status);
+    *error = m->failure;
+    return error->status == STATUS_OK ? store_end_input(m->store, &known, error) : error->status;
 }
 
 static enum status write_draft(struct merger *m, const char *command, struct error *error) {
     struct run_totals totals;
     m->next = calloc(m->set.count, sizeof *m->next);
-    if (!m->next)
+    m->parcels = queue_create(QUEUED_PARCELS);
+    if (!m->next || !m->parcels)
         return FAIL_NO_MEMORY(error);
     TRY(open_draft(m, error));
     TRY(store_begin_run(m->store, &m->set.settings,
@@ -125,6 +184,8 @@ static enum status write_draft(struct merger *m, const char *command, struct err
         return status;
     TRY(store_save_checksum(m->store, error));
     TRY(store_end_run(m->store, status == STATUS_OK ? RUN_DONE : RUN_STOPPED, &totals, error));
+    m->counts.failed = totals.failed;
+    m->counts.done = m->counts.records - m->counts.skipped - totals.failed;
     return status;
 }
 
@@ -143,7 +204,7 @@ static enum status perform(struct merger *m, const char *database, const char *c
     }
     TRY(write_draft(m, command, error));
     TRY(store_verify_merge(m->store, m->observer->stop_requested, error));
-    TRY(store_count(m->store, counts, error));
+    *counts = m->counts;
     if (rename(m->draft, database) != 0) // while it is still locked
         return FAIL(error, STATUS_FAILED, "cannot rename %s: %s", m->draft, strerror(errno));
     return STATUS_OK;
@@ -161,6 +222,7 @@ enum status merge(char *const *shards, int count, const char *database, const ch
         status = perform(m, database, command, counts, error);
     (void)store_close(m->store); // it never has a write-ahead log
     shard_set_close(&m->set);
+    queue_destroy(m->parcels, free_parcel);
     free(m->next);
     free(m);
     return status;

@@ -41,7 +41,7 @@ static enum status add_point(void *context, const struct entry *entry, struct ro
     memcpy(r->vectors + (size_t)r->count++ * rows.width, rows.values, sizeof(float) * rows.width);
     json_t *point =
         json_pack("[o o o I b]", short_text(entry->id, 100), json_text(entry->is_region ? place.text : ""),
-                  short_text(entry->description, 100), (json_int_t)(entry->stop - entry->start + 1), entry->beyond);
+                  short_text(entry->description, 100), (json_int_t)entry->stop - entry->start + 1, entry->beyond);
     return json_array_append_new(r->points, point) ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 

@@ -58,6 +58,8 @@ static enum status deal(struct dealer *dealer, size_t count, double share, struc
     struct allotment *held = dealer->held.items;
     if (!dealer->loads)
         TRY(open_shards(dealer, share, error));
+    if (!count)
+        return split->deliver(split->context, held, 0, error);
     qsort(held, count, sizeof *held, heavier_first);
     for (size_t i = 0; i < count; i++) {
         const struct heap_item lightest = dealer->loads[0];

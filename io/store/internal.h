@@ -20,6 +20,7 @@ struct store {
     } prepared[MOST_STATEMENTS];
 
     int64_t run, added; // `added` counts this run's new records
+    int64_t last_ordinal, last_sequence;
     bool replacing;
     uint64_t checksum; // of what a merge has copied
 
@@ -43,6 +44,8 @@ struct value {
 
 #define INTEGER(x)                                                                                                     \
     { .type = SQLITE_INTEGER, .integer = (int64_t)(x) }
+#define INTEGER_IF(test, x)                                                                                            \
+    { .type = (test) ? SQLITE_INTEGER : SQLITE_TEXT, .integer = (int64_t)(x) } // or else NULL
 #define REAL(x)                                                                                                        \
     { .type = SQLITE_FLOAT, .real = (x) }
 #define TEXT(x)                                                                                                        \
@@ -89,6 +92,18 @@ enum status store_create_schema(struct store *store, const struct settings *sett
 
 // Switches to write-ahead logging, if the file system allows it.
 enum status store_enter_wal(struct store *store, struct error *error);
+
+// As store_add_record, but a sequence that it asks for gets `outcome` at once, unless that is NULL. `unique` promises
+// that no other record has its sequence, which saves looking it up.
+enum status store_add_finished_record(struct store *store, const struct record *record,
+                                      const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
+                                      struct error *error);
+
+// A sequence's columns from `status` on.
+#define OUTCOME_VALUES(store, outcome)                                                                                 \
+    TEXT((outcome)->failed ? "failed" : "done"), TEXT((outcome)->note),                                                \
+        INTEGER((outcome)->run ? (outcome)->run : (store)->run), TEXT((outcome)->device), REAL((outcome)->seconds),    \
+        INTEGER((outcome)->batch_size), REAL((outcome)->batch_seconds)
 
 // Notes how many of the current input's records this run has read.
 enum status store_note_reading(struct store *store, struct error *error);

@@ -2,6 +2,7 @@
 // it.
 #include "io/store/merging.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "io/store/internal.h"
@@ -20,6 +21,20 @@ enum status store_read_manifest(struct store *store, struct manifest *manifest, 
         return STATUS_OK;
     TRY(sql_rows(store, "SELECT path FROM origins ORDER BY origin", NULL, take_path, manifest, error));
     return sql_rows(store, "SELECT value FROM facts WHERE key = 'split'", NULL, take_split, manifest, error);
+}
+
+static bool take_hash(sqlite3_stmt *row, void *repeats) {
+    const void *hash = sqlite3_column_blob(row, 0);
+    if (hash && sqlite3_column_bytes(row, 0) == 16)
+        repeats_add(repeats, hash);
+    return true;
+}
+
+// There may be thousands of shards open, so each keeps only a few pages.
+enum status store_shard_survey(struct store *shard, struct repeats *repeats, struct error *error) {
+    TRY(sql_script(shard, "PRAGMA cache_size = 12", error));
+    return sql_rows(shard, "SELECT hash FROM entries CROSS JOIN sequences USING (sequence)", NULL, take_hash, repeats,
+                    error);
 }
 
 enum {
@@ -50,8 +65,7 @@ enum {
 enum status store_shard_next(struct shard_cursor *cursor, struct error *error) {
     sqlite3_stmt *row = cursor->statement;
     bool has_row;
-    if (!row) { // there may be thousands of shards open, so each keeps only a few pages
-        TRY(sql_script(cursor->store, "PRAGMA cache_size = 12", error));
+    if (!row) {
         TRY(sql_start(
             cursor->store,
             "SELECT e.ordinal, origin, line, id, description, length, unknown, beyond, start, strand, name, e.note, "
@@ -88,26 +102,136 @@ enum status store_shard_next(struct shard_cursor *cursor, struct error *error) {
     return record->id && record->description ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-// Steps `from`, and inserts each of its rows with `number` in place of the first column, or added to it for a run.
-static enum status copy_rows(struct store *to, const char *insert, struct store *source, sqlite3_stmt *from,
-                             int64_t number, bool are_runs, int64_t *count, struct error *error) {
-    const int columns = sqlite3_column_count(from);
+// Parcels. Each record is a `struct packed`, its strings, and a `struct part` before each of its blobs.
+
+enum { STRINGS = 6 };
+
+struct packed {
+    struct record record;
+    struct sequence_outcome outcome;
+    size_t string_sizes[STRINGS]; // 0 for NULL
+    size_t size;                  // of all of it
+    uint64_t checksum;
+    bool unique;
+};
+
+struct part {
+    int64_t layer, start, stop, span, bytes;
+    char pooling[8]; // empty for per-residue rows
+};
+
+static const char **string_of(struct packed *packed, int index) {
+    const char **const strings[STRINGS] = {&packed->record.id,   &packed->record.description, &packed->record.name,
+                                           &packed->record.note, &packed->outcome.device,     &packed->outcome.note};
+    return strings[index];
+}
+
+static enum status pack_parts(const struct shard_cursor *cursor, const char *sql, struct packed *packed,
+                              struct text *parcel, struct error *error) {
+    sqlite3_stmt *row;
+    TRY(sql_start(cursor->store, sql, VALUES(INTEGER(sqlite3_column_int64(cursor->statement, SEQUENCE))), &row, error));
+    for (bool has_row, any = packed->outcome.failed;; any = true) {
+        TRY(sql_step(cursor->store, row, &has_row, error));
+        const void *blob = has_row ? sqlite3_column_blob(row, 0) : NULL;
+        if (!blob)
+            return any && !has_row
+                       ? STATUS_OK
+                       : FAIL(error, STATUS_BAD_INPUT,
+                              "%s is damaged (a vector is missing); delete it, and compute that shard again",
+                              cursor->store->path);
+        struct part part = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
+                            sqlite3_column_int64(row, 4), sqlite3_column_bytes(row, 0), ""};
+        if (sql_text(row, 5))
+            memcpy(part.pooling, sql_text(row, 5), strnlen(sql_text(row, 5), sizeof part.pooling - 1));
+        text_add(parcel, &part, sizeof part);
+        text_add(parcel, blob, part.bytes);
+        packed->checksum += XXH3_64bits(blob, part.bytes);
+    }
+}
+
+enum status store_shard_pack(const struct shard_cursor *cursor, const struct repeats *repeats, struct text *parcel,
+                             struct error *error) {
+    sqlite3_stmt *row = cursor->statement;
+    const size_t start = parcel->length;
+    struct packed packed = {cursor->record,
+                            .outcome = {sql_text(row, DEVICE), sql_text(row, OWN_NOTE), sqlite3_column_int(row, FAILED),
+                                        sqlite3_column_double(row, SECONDS), sqlite3_column_double(row, BATCH_SECONDS),
+                                        sqlite3_column_int(row, BATCH_SIZE),
+                                        cursor->first_run + sqlite3_column_int64(row, RUN)}};
+    packed.unique = !repeats_may_have(repeats, cursor->record.hash);
+    text_add(parcel, &packed, sizeof packed);
+    for (int i = 0; i < STRINGS; i++) {
+        const char *string = *string_of(&packed, i);
+        packed.string_sizes[i] = string ? strlen(string) + 1 : 0;
+        text_add(parcel, string ? string : "", packed.string_sizes[i]);
+    }
+    if (packed.record.usable)
+        TRY(pack_parts(cursor, "SELECT vector, layer, 0, 0, 0, pooling FROM vectors WHERE sequence = ?", &packed,
+                       parcel, error));
+    if (packed.record.usable && cursor->has_rows)
+        TRY(pack_parts(cursor,
+                       "SELECT matrix, layer, start, stop, row_span, NULL FROM residue_chunks WHERE sequence = ?",
+                       &packed, parcel, error));
+    if (parcel->failed)
+        return FAIL_NO_MEMORY(error);
+    packed.size = parcel->length - start;
+    memcpy(parcel->data + start, &packed, sizeof packed);
+    return STATUS_OK;
+}
+
+// An odd factor ties the blobs to their sequence, and loses nothing.
+static uint64_t checksum_of(int64_t sequence, uint64_t hashes) {
+    return (2 * (uint64_t)sequence + 1) * hashes;
+}
+
+enum status store_merge_unpack(struct store *merged, const char **at,
+                               enum status (*before)(void *context, const struct record *record, struct error *error),
+                               void *context, struct error *error) {
+    struct packed packed;
+    int64_t sequence;
+    memcpy(&packed, *at, sizeof packed);
+    const char *next = *at + sizeof packed;
+    *at += packed.size;
+    for (int i = 0; i < STRINGS; next += packed.string_sizes[i++])
+        *string_of(&packed, i) = packed.string_sizes[i] ? next : NULL;
+    packed.record.ordinal = 0;
+    TRY(before(context, &packed.record, error));
+    TRY(store_add_finished_record(merged, &packed.record, &packed.outcome, packed.unique, &sequence, error));
+    for (struct part part; sequence && next < *at; next += part.bytes) {
+        memcpy(&part, next, sizeof part);
+        next += sizeof part;
+        TRY(*part.pooling ? store_put_vector(merged, sequence, (int)part.layer, part.pooling, next,
+                                             (int)(part.bytes / sizeof(float)), error)
+                          : sql_run(merged, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)",
+                                    VALUES(INTEGER(sequence), INTEGER(part.layer), INTEGER(part.start),
+                                           INTEGER(part.stop), INTEGER(part.span), BLOB(next, part.bytes)),
+                                    error));
+    }
+    merged->checksum += sequence ? checksum_of(sequence, packed.checksum) : 0;
+    return STATUS_OK;
+}
+
+void store_start_flush(const struct store *store) {
+    (void)sync_file_range(store->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // only a hint
+}
+
+// The merge as a whole
+
+static enum status copy_runs(struct store *merged, const struct shard_cursor *shard, int64_t *count,
+                             struct error *error) {
+    sqlite3_stmt *from, *to;
+    TRY(sql_start(shard->store, "SELECT * FROM runs ORDER BY run_id", NULL, &from, error));
     for (bool has_row;; ++*count) {
-        sqlite3_stmt *statement;
-        TRY(sql_step(source, from, &has_row, error));
+        TRY(sql_step(shard->store, from, &has_row, error));
         if (!has_row)
             return STATUS_OK;
-        TRY(sql_start(to, insert, VALUES(INTEGER(number + (are_runs ? sqlite3_column_int64(from, 0) : 0))), &statement,
-                      error));
-        for (int i = 1; i < columns; i++) {
-            if (sqlite3_bind_value(statement, i + 1, sqlite3_column_value(from, i)) != SQLITE_OK)
-                return sql_failure(to, error);
+        TRY(sql_start(merged, "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      VALUES(INTEGER(shard->first_run + sqlite3_column_int64(from, 0))), &to, error));
+        for (int i = 1; i < sqlite3_column_count(from); i++) {
+            if (sqlite3_bind_value(to, i + 1, sqlite3_column_value(from, i)) != SQLITE_OK)
+                return sql_failure(merged, error);
         }
-        TRY(sql_step(to, statement, &has_row, error));
-        if (!are_runs) {
-            const void *blob = sqlite3_column_blob(from, columns - 1);
-            to->checksum += XXH3_64bits_withSeed(blob, sqlite3_column_bytes(from, columns - 1), number);
-        }
+        TRY(sql_step(merged, to, &has_row, error));
     }
 }
 
@@ -119,40 +243,13 @@ enum status store_begin_merge(struct store *merged, const struct settings *setti
     TRY(sql_script(merged, "BEGIN IMMEDIATE", error));
     TRY(sql_run(merged, "REPLACE INTO facts VALUES ('split', ?)", VALUES(TEXT(manifest->split.text)), error));
     for (int i = 0; i < count; i++) {
-        sqlite3_stmt *from;
         shards[i].first_run = runs;
-        TRY(sql_start(shards[i].store, "SELECT * FROM runs ORDER BY run_id", NULL, &from, error));
-        TRY(copy_rows(merged, "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", shards[i].store, from, runs,
-                      true, &runs, error));
+        shards[i].has_rows = setting_is(settings, "per_residue", "yes");
+        TRY(copy_runs(merged, &shards[i], &runs, error));
     }
     TRY(sql_integers(merged, "SELECT value FROM facts WHERE key = 'checksum'", NULL, &checksum, 1, error));
     merged->checksum = (uint64_t)checksum;
     return sql_script(merged, "COMMIT", error);
-}
-
-enum status store_copy_result(struct store *merged, int64_t sequence, const struct shard_cursor *cursor,
-                              struct error *error) {
-    sqlite3_stmt *row = cursor->statement, *from;
-    const struct value *own = VALUES(INTEGER(sqlite3_column_int64(row, SEQUENCE)));
-    const struct sequence_outcome outcome = {sql_text(row, DEVICE),
-                                             sql_text(row, OWN_NOTE),
-                                             sqlite3_column_int(row, FAILED),
-                                             sqlite3_column_double(row, SECONDS),
-                                             sqlite3_column_double(row, BATCH_SECONDS),
-                                             sqlite3_column_int(row, BATCH_SIZE),
-                                             cursor->first_run + sqlite3_column_int64(row, RUN)};
-    int64_t copied = 0;
-    TRY(sql_start(cursor->store, "SELECT * FROM vectors WHERE sequence = ?", own, &from, error));
-    TRY(copy_rows(merged, "INSERT INTO vectors VALUES (?, ?, ?, ?)", cursor->store, from, sequence, false, &copied,
-                  error));
-    if (!copied && !outcome.failed)
-        return FAIL(error, STATUS_BAD_INPUT,
-                    "%s is damaged (a vector is missing); delete it, and compute that shard again",
-                    cursor->store->path);
-    TRY(sql_start(cursor->store, "SELECT * FROM residue_chunks WHERE sequence = ?", own, &from, error));
-    TRY(copy_rows(merged, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)", cursor->store, from, sequence, false,
-                  &copied, error));
-    return store_put_outcome(merged, sequence, &outcome, error);
 }
 
 enum status store_save_checksum(struct store *merged, struct error *error) {
@@ -161,7 +258,7 @@ enum status store_save_checksum(struct store *merged, struct error *error) {
 
 static bool add_blob(sqlite3_stmt *row, void *checksum) {
     const void *blob = sqlite3_column_blob(row, 1);
-    *(uint64_t *)checksum += XXH3_64bits_withSeed(blob, sqlite3_column_bytes(row, 1), sqlite3_column_int64(row, 0));
+    *(uint64_t *)checksum += checksum_of(sqlite3_column_int64(row, 0), XXH3_64bits(blob, sqlite3_column_bytes(row, 1)));
     return true;
 }
 
@@ -169,14 +266,19 @@ static int should_stop(void *stop_requested) {
     return (*(bool (**)(void))stop_requested)();
 }
 
+// The vectors are most of the file, so they are read only once: through their indexes, which checks those too.
 static enum status verify(struct store *merged, struct error *error) {
     uint64_t checksum = 0;
     int64_t found[2];
     bool complete;
-    TRY(sql_rows(merged, "SELECT sequence, vector FROM vectors UNION ALL SELECT sequence, matrix FROM residue_chunks",
+    TRY(sql_rows(merged,
+                 "SELECT sequence, vector FROM vectors INDEXED BY vectors_by_sequence WHERE sequence > 0 UNION ALL "
+                 "SELECT sequence, matrix FROM residue_chunks INDEXED BY residue_chunks_by_sequence WHERE sequence > 0",
                  NULL, add_blob, &checksum, error));
     TRY(sql_integers(
-        merged, "SELECT value, (SELECT quick_check = 'ok' FROM pragma_quick_check) FROM facts WHERE key = 'checksum'",
+        merged,
+        "SELECT value, (SELECT quick_check = 'ok' FROM pragma_quick_check('entries')) "
+        "AND (SELECT quick_check = 'ok' FROM pragma_quick_check('sequences')) FROM facts WHERE key = 'checksum'",
         NULL, found, 2, error));
     TRY(store_is_complete(merged, &complete, error));
     return complete && found[1] && (uint64_t)found[0] == checksum

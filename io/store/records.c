@@ -58,10 +58,14 @@ static enum status settle(struct store *store, int64_t source, struct error *err
     } else {
         TRY(sql_run(store, "INSERT INTO inputs (path) VALUES (?)", VALUES(TEXT(path)), error));
         source = sqlite3_last_insert_rowid(store->db);
-        TRY(sql_run(store,
-                    "INSERT INTO entries (source, " ENTRY_COLUMNS ") SELECT ?, " ENTRY_COLUMNS " FROM entries "
-                    "WHERE source = ? AND number <= ? ORDER BY number",
-                    VALUES(INTEGER(source), INTEGER(store->source), INTEGER(store->count)), error));
+        TRY(sql_run(
+            store,
+            "INSERT INTO entries (ordinal, source, " ENTRY_COLUMNS ") SELECT ? + number, ?, " ENTRY_COLUMNS
+            " FROM entries "
+            "WHERE source = ? AND number <= ? ORDER BY number",
+            VALUES(INTEGER(store->last_ordinal), INTEGER(source), INTEGER(store->source), INTEGER(store->count)),
+            error));
+        store->last_ordinal += store->count;
     }
     store->source = source;
     return STATUS_OK;
@@ -99,22 +103,38 @@ static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t 
                         MATCH_COLUMNS, error);
 }
 
-// Looks a sequence up, and adds it if it is new. *wanted says whether it must now be computed.
-static enum status find_sequence(struct store *store, const uint8_t *hash, int64_t *sequence, bool *wanted,
+static enum status add_sequence(struct store *store, const uint8_t *hash, int64_t ordinal,
+                                const struct sequence_outcome *outcome, int64_t *sequence, struct error *error) {
+    *sequence = ++store->last_sequence;
+    if (outcome)
+        return sql_run(store, "INSERT INTO sequences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                       VALUES(INTEGER(*sequence), BLOB(hash, 16), INTEGER(ordinal), OUTCOME_VALUES(store, outcome)),
+                       error);
+    return sql_run(store, "INSERT INTO sequences (sequence, hash, ordinal, status) VALUES (?, ?, ?, 'pending')",
+                   VALUES(INTEGER(*sequence), BLOB(hash, 16), INTEGER(ordinal)), error);
+}
+
+// Looks a sequence up, and adds it if it is new. *wanted says whether it must now be computed, for the record
+// `ordinal`.
+static enum status find_sequence(struct store *store, const uint8_t *hash, int64_t ordinal,
+                                 const struct sequence_outcome *outcome, int64_t *sequence, bool *wanted,
                                  struct error *error) {
+    TRY(sql_run(store, "INSERT OR IGNORE INTO known VALUES (?, ?, 0)",
+                VALUES(BLOB(hash, 16), INTEGER(store->last_sequence + 1)), error));
+    *wanted = sqlite3_changes(store->db);
+    if (*wanted)
+        return add_sequence(store, hash, ordinal, outcome, sequence, error);
     int64_t known[2];
     TRY(sql_integers(store, "SELECT sequence, wanted FROM known WHERE hash = ?", VALUES(BLOB(hash, 16)), known, 2,
                      error));
-    *wanted = !known[0] || known[1];
     *sequence = known[0];
+    *wanted = known[1];
     if (!*wanted)
         return STATUS_OK;
-    if (!known[0]) {
-        TRY(sql_run(store, "INSERT INTO sequences (hash, ordinal, status) VALUES (?, 0, 'pending')",
-                    VALUES(BLOB(hash, 16)), error));
-        *sequence = sqlite3_last_insert_rowid(store->db);
-    }
-    return sql_run(store, "REPLACE INTO known VALUES (?, ?, 0)", VALUES(BLOB(hash, 16), INTEGER(*sequence)), error);
+    TRY(sql_run(store, "UPDATE known SET wanted = 0 WHERE hash = ?", VALUES(BLOB(hash, 16)), error));
+    TRY(sql_run(store, "UPDATE sequences SET ordinal = ?, status = 'pending', note = NULL WHERE sequence = ?",
+                VALUES(INTEGER(ordinal), INTEGER(*sequence)), error));
+    return outcome ? store_put_outcome(store, *sequence, outcome, error) : STATUS_OK;
 }
 
 static enum status insert_entry(struct store *store, const struct record *record, int64_t sequence,
@@ -126,18 +146,19 @@ static enum status insert_entry(struct store *store, const struct record *record
                        error));
     return sql_run(store,
                    "INSERT INTO entries (source, " ENTRY_COLUMNS ", ordinal, origin, fingerprint) "
-                   "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, nullif(?, 0), ?, ?, nullif(?15, 0), "
-                   "CASE WHEN ?15 THEN ?16 END, CASE WHEN ?15 THEN ?17 END)",
+                   "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                    VALUES(INTEGER(store->source), INTEGER(store->count), TRAIL(store), INTEGER(record->line),
-                          TEXT(record->id), TEXT(record->description), INTEGER(record->length), INTEGER(sequence),
-                          TEXT(record->note), INTEGER(record->unknown), INTEGER(record->beyond), INTEGER(record->start),
-                          INTEGER(record->strand), TEXT(record->name), INTEGER(record->ordinal),
-                          INTEGER(record->origin), INTEGER(record->fingerprint)),
+                          TEXT(record->id), TEXT(record->description), INTEGER(record->length),
+                          INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
+                          INTEGER(record->beyond), INTEGER_IF(record->start, record->start), INTEGER(record->strand),
+                          TEXT(record->name), INTEGER(store->last_ordinal), INTEGER_IF(record->ordinal, record->origin),
+                          INTEGER_IF(record->ordinal, record->fingerprint)),
                    error);
 }
 
-enum status store_add_record(struct store *store, const struct record *record, int64_t *to_compute,
-                             struct error *error) {
+enum status store_add_finished_record(struct store *store, const struct record *record,
+                                      const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
+                                      struct error *error) {
     const XXH128_hash_t trail = next_trail(store->trail, record);
     int64_t match[MATCH_COLUMNS] = {0}, unfinished[2], sequence = 0;
     if (!store->appending)
@@ -152,24 +173,29 @@ enum status store_add_record(struct store *store, const struct record *record, i
     store->trail = trail;
     store->count++;
 
-    bool wanted = false;
-    if (record->usable)
-        TRY(find_sequence(store, record->hash, &sequence, &wanted, error));
+    bool wanted = unique && record->usable && !match[ORDINAL];
+    if (!match[ORDINAL])
+        store->last_ordinal = record->ordinal ? record->ordinal : store->last_ordinal + 1;
+    if (wanted)
+        TRY(add_sequence(store, record->hash, store->last_ordinal, outcome, &sequence, error));
+    else if (record->usable)
+        TRY(find_sequence(store, record->hash, match[ORDINAL] ? match[ORDINAL] : store->last_ordinal, outcome,
+                          &sequence, &wanted, error));
     if (!match[ORDINAL]) {
         TRY(insert_entry(store, record, sequence, error));
-        match[ORDINAL] = sqlite3_last_insert_rowid(store->db);
     } else if (sequence != match[SEQUENCE]) { // --max-length or a stray character has changed whether it is skipped
-        TRY(sql_run(store,
-                    "UPDATE entries SET sequence = nullif(?, 0), note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
-                    VALUES(INTEGER(sequence), TEXT(record->note), INTEGER(record->unknown), INTEGER(record->beyond),
-                           INTEGER(match[ORDINAL])),
+        TRY(sql_run(store, "UPDATE entries SET sequence = ?, note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
+                    VALUES(INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
+                           INTEGER(record->beyond), INTEGER(match[ORDINAL])),
                     error));
     }
     *to_compute = wanted ? sequence : 0;
-    if (!wanted)
-        return STATUS_OK;
-    return sql_run(store, "UPDATE sequences SET ordinal = ?, status = 'pending', note = NULL WHERE sequence = ?",
-                   VALUES(INTEGER(match[ORDINAL]), INTEGER(sequence)), error);
+    return STATUS_OK;
+}
+
+enum status store_add_record(struct store *store, const struct record *record, int64_t *to_compute,
+                             struct error *error) {
+    return store_add_finished_record(store, record, NULL, false, to_compute, error);
 }
 
 enum status store_note_reading(struct store *store, struct error *error) {

@@ -3,7 +3,7 @@
 
 enum { CHUNK_ROWS = 256 };
 
-enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const float *vector,
+enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const void *vector,
                              int width, struct error *error) {
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "vectors are stored as they lie in memory");
     return sql_run(store, "INSERT INTO vectors VALUES (?, ?, ?, ?)",
@@ -29,9 +29,5 @@ enum status store_put_outcome(struct store *store, int64_t sequence, const struc
     return sql_run(store,
                    "UPDATE sequences SET status = ?, note = ?, run_id = ?, device = ?, seconds = ?, batch_size = ?, "
                    "batch_seconds = ? WHERE sequence = ?",
-                   VALUES(TEXT(outcome->failed ? "failed" : "done"), TEXT(outcome->note),
-                          INTEGER(outcome->run ? outcome->run : store->run), TEXT(outcome->device),
-                          REAL(outcome->seconds), INTEGER(outcome->batch_size), REAL(outcome->batch_seconds),
-                          INTEGER(sequence)),
-                   error);
+                   VALUES(OUTCOME_VALUES(store, outcome), INTEGER(sequence)), error);
 }

@@ -28,7 +28,7 @@ enum status store_create_schema(struct store *store, const struct settings *sett
 // Looking sequences up by hash jumps all over an index, which 64 KiB pages make costly. So that index lives in a
 // temporary database with small pages and no journal, and is made anew for each run.
 static const char SCRATCH[] =
-    "PRAGMA cache_size = -4096; PRAGMA temp_store = FILE; PRAGMA temp.page_size = 4096;"
+    "PRAGMA threads = 2; PRAGMA cache_size = -4096; PRAGMA temp_store = FILE; PRAGMA temp.page_size = 4096;"
     "PRAGMA temp.journal_mode = OFF; PRAGMA temp.cache_size = -4096;"
     "CREATE TEMP TABLE known (hash BLOB PRIMARY KEY, sequence INTEGER, wanted INTEGER) WITHOUT ROWID;"
     "CREATE TEMP TABLE readings (source INTEGER, count INTEGER);"
@@ -41,6 +41,15 @@ enum status store_begin_run(struct store *store, const struct settings *settings
         TRY(store_enter_wal(store, error));
     TRY(sql_script(store, SCRATCH, error));
     TRY(sql_script(store, "BEGIN IMMEDIATE; REPLACE INTO facts VALUES ('complete', 0)", error));
+
+    int64_t last[2];
+    TRY(sql_integers(store,
+                     "SELECT max(coalesce((SELECT max(ordinal) FROM entries), 0), (SELECT total(value) FROM facts "
+                     "WHERE key = 'last_ordinal')), "
+                     "(SELECT max(sequence) FROM sequences)",
+                     NULL, last, 2, error));
+    store->last_ordinal = last[0];
+    store->last_sequence = last[1];
 
     char host[256] = "";
     if (gethostname(host, sizeof host - 1) != 0)
@@ -66,6 +75,7 @@ enum status store_commit(struct store *store, struct error *error) {
 
 // Ids come in no order, so their indexes are far quicker to build once than to keep up.
 static enum status tidy(struct store *store, struct run_totals *totals, struct error *error) {
+    TRY(sql_run(store, "REPLACE INTO facts VALUES ('last_ordinal', ?)", VALUES(INTEGER(store->last_ordinal)), error));
     TRY(sql_script(store,
                    "DELETE FROM entries WHERE source IN (SELECT source FROM inputs WHERE hidden);"
                    "DELETE FROM inputs WHERE hidden;"
@@ -88,16 +98,19 @@ enum status store_end_run(struct store *store, enum run_outcome outcome, struct 
                                         [RUN_REFUSED] = "refused",
                                         [RUN_STOPPED] = "stopped",
                                         [RUN_FAILED] = "failed"};
-    int64_t counts[2];
+    int64_t counts[2] = {0}, any_undone;
     TRY(store_note_reading(store, error));
     if (outcome == RUN_BAD_INPUT && store->replacing) // bad input replaces nothing
         TRY(sql_script(store, "UPDATE inputs SET hidden = 0", error));
     TRY(store_commit(store, error));
-    TRY(sql_integers(store,
-                     "SELECT total(s.status = 'failed'), total(s.status = 'pending') "
-                     "FROM readings r CROSS JOIN entries e ON e.source = r.source AND e.number <= r.count "
-                     "CROSS JOIN sequences s ON s.sequence = e.sequence",
-                     NULL, counts, 2, error));
+    TRY(sql_integers(store, "SELECT EXISTS (SELECT 1 FROM sequences WHERE status <> 'done')", NULL, &any_undone, 1,
+                     error));
+    if (any_undone)
+        TRY(sql_integers(store,
+                         "SELECT total(s.status = 'failed'), total(s.status = 'pending') "
+                         "FROM readings r CROSS JOIN entries e ON e.source = r.source AND e.number <= r.count "
+                         "CROSS JOIN sequences s ON s.sequence = e.sequence",
+                         NULL, counts, 2, error));
     *totals = (struct run_totals){.failed = counts[0], .pending = counts[1]};
     if (outcome == RUN_DONE)
         TRY(tidy(store, totals, error));
@@ -108,8 +121,7 @@ enum status store_end_run(struct store *store, enum run_outcome outcome, struct 
     TRY(sql_run(store,
                 "REPLACE INTO facts VALUES ('complete', ? AND (SELECT min(content_hash IS NOT NULL AND NOT hidden) "
                 "FROM inputs) "
-                "AND CASE WHEN EXISTS (SELECT 1 FROM sequences WHERE status = 'pending') "
-                "THEN NOT EXISTS (SELECT 1 FROM records WHERE status = 'pending') ELSE 1 END)",
-                VALUES(INTEGER(outcome < RUN_STOPPED)), error));
+                "AND CASE WHEN ? THEN NOT EXISTS (SELECT 1 FROM records WHERE status = 'pending') ELSE 1 END)",
+                VALUES(INTEGER(outcome < RUN_STOPPED), INTEGER(any_undone)), error));
     return sql_script(store, "COMMIT", error);
 }

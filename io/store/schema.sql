@@ -7,7 +7,8 @@ CREATE TABLE runs (
     precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT, shard TEXT
 );
 
--- `complete` is 0 or 1. A shard has `split`, and a merged database has that and `checksum`.
+-- `complete` is 0 or 1. `last_ordinal` outlasts records that are deleted. A shard has `split`, and a merged database has
+-- that and `checksum`.
 CREATE TABLE facts (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- A shard has one source, whose records come from these inputs.
@@ -21,7 +22,7 @@ CREATE TABLE inputs (
 -- One row for each record. `number` counts within the source, and `trail` is a hash of its records up to this one.
 -- `sequence` is NULL for a skipped record, and `start` for one that is not a region. Only a shard has the last two.
 CREATE TABLE entries (
-    ordinal INTEGER PRIMARY KEY AUTOINCREMENT, source INTEGER NOT NULL, number INTEGER NOT NULL, trail BLOB NOT NULL,
+    ordinal INTEGER PRIMARY KEY, source INTEGER NOT NULL, number INTEGER NOT NULL, trail BLOB NOT NULL,
     line INTEGER NOT NULL, id TEXT NOT NULL, description TEXT NOT NULL, length INTEGER NOT NULL, sequence INTEGER,
     note TEXT, unknown INTEGER NOT NULL, beyond INTEGER NOT NULL, start INTEGER, strand INTEGER NOT NULL, name TEXT,
     origin INTEGER, fingerprint INTEGER

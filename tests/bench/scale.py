@@ -1,40 +1,87 @@
 """Checks that time grows in step with the number of records, and that memory does not grow.
 
-    python tests/bench/scale.py cpu|cuda COUNT...
+    python tests/bench/scale.py embed|shards COUNT...
 
-The records are distinct peptides of 12 residues. The model is a tiny one with random weights, so that reading and
-storing are what is measured.
+The records are distinct peptides of 12 residues, and the models have random weights and next to no work, so that
+reading and storing are what is measured. `shards` plans 16 shards, embeds them as 320-wide vectors and merges them.
 """
 
+import json
+import os
+import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support import AMINO_ACIDS, run_json, write_random_checkpoint  # noqa: E402
+from support import AMINO_ACIDS, FATSEQ, run, run_json, write_random_checkpoint  # noqa: E402
+
+SHARDS = 16
 
 
-def write_peptides(path: Path, count: int) -> None:
-    rng, letters = np.random.default_rng(0), np.frombuffer(AMINO_ACIDS.encode(), "u1")
+def write_peptides(path: Path, count: int, seed: int = 0) -> Path:
+    rng, letters = np.random.default_rng(seed), np.frombuffer(AMINO_ACIDS.encode(), "u1")
     with path.open("wb") as file:
         for done in range(0, count, 100000):
             rows = rng.choice(letters, (min(100000, count - done), 25))
             rows[:, 0], rows[:, [11, 24]] = ord(">"), ord("\n")
             file.write(rows.tobytes())
+    return path
+
+
+def measure(*command: Any) -> tuple[float, float]:
+    """Wall seconds and peak MiB, from GNU time, since a child of this process would start with its memory."""
+    done = subprocess.run(["time", "-f", "%e %M", *map(str, command)], check=True, capture_output=True, text=True)
+    seconds, kibibytes = done.stderr.split()[-2:]
+    return float(seconds), int(kibibytes) / 1024
+
+
+def show(step: str, count: int, seconds: float, mebibytes: float) -> None:
+    print(
+        f"{step}, {count:,} records: {seconds:.1f} s, {count / seconds:,.0f} a second, {mebibytes:.0f} MiB", flush=True
+    )
+
+
+def embed(folder: Path, source: Path, count: int) -> None:
+    model = write_random_checkpoint(folder / "model", layers=1)
+    summary = run_json("embed", source, "-o", folder / "out", "--model", model, "--device", "cpu")
+    assert summary["embedded"] + summary["reused"] == count
+    show("embed", count, summary["seconds"], summary["peak_memory"] / 2**20)
+
+
+def shards(folder: Path, source: Path, count: int) -> None:
+    """Runs the jobs' own commands, without Slurm."""
+    database, flags = folder / "out", ["--model", write_random_checkpoint(folder / "model", 1, 320, 20), "--layers", 0]
+    (folder / "out.shards").mkdir()
+    job = {
+        "shards": SHARDS,
+        "throttle": 0,
+        "merge_minutes": 0,
+        "merges": True,
+        "plans_in_job": True,
+        "cancelled": False,
+    }
+    (folder / "out.shards/job.json").write_text(json.dumps(job | {"task_options": [], "side_options": [], "jobs": []}))
+    show("plan", count, *measure(FATSEQ, "slurm", "plan", database, source, *flags))
+
+    def task(shard: int) -> None:
+        run("slurm", "task", database, *flags, "--device=cpu", "--threads=1", env={"SLURM_ARRAY_TASK_ID": shard})
+
+    list(ThreadPoolExecutor(os.cpu_count()).map(task, range(SHARDS)))
+    os.sync()
+    show("merge", count, *measure(FATSEQ, "slurm", "merge", database))
+    print(f"{database.stat().st_size / count:.0f} bytes a record")
 
 
 def main() -> None:
     for count in map(int, sys.argv[2:]):
         with tempfile.TemporaryDirectory() as name:
-            source, database = Path(name, "in.fa"), Path(name, "out.sqlite")
-            write_peptides(source, count)
-            model = write_random_checkpoint(Path(name, "model"), layers=1)
-            summary = run_json("embed", source, "-o", database, "--model", model, "--device", sys.argv[1])
-            assert summary["embedded"] + summary["reused"] == count
-            print(
-                f"{count:,} records: {summary['seconds']:.1f} s, {summary['peak_memory'] / 2**20:.0f} MiB", flush=True
+            {"embed": embed, "shards": shards}[sys.argv[1]](
+                Path(name), write_peptides(Path(name, "in.fa"), count), count
             )
 
 

@@ -7,13 +7,13 @@ import struct
 
 import numpy as np
 import pytest
-from support import LETTERS, proteins, run, vectors, write, write_random_checkpoint
+from support import LETTERS, proteins, run, vectors, write, write_random_checkpoint, write_random_dna_checkpoint
 
 QUERY = "esm.encoder.layer.1.attention.self.query.weight"
 
 
-def refusal(folder, tmp_path, status=3, **options):
-    source = write(tmp_path / "a.fa", proteins([20]))
+def refusal(folder, tmp_path, status=3, records=None, **options):
+    source = write(tmp_path / "a.fa", records or proteins([20]))
     stderr = run("embed", source, "--model", folder, "--device", "cpu", status=status, **options).stderr
     assert stderr.count("\n") == 1 and not (tmp_path / "a.sqlite").exists()
     return stderr
@@ -26,7 +26,6 @@ def refusal(folder, tmp_path, status=3, **options):
         ({"position_embedding_type": "alibi"}, "alibi positions"),
         ({"position_embedding_type": "absolute"}, "lacks the tensor esm.embeddings.position_embeddings"),
         ({"vocab_size": 446}, "vocabulary of 446"),
-        ({"vocab_size": 4107}, "has no vocab.txt"),
         ({"emb_layer_norm_before": True}, "lacks the tensor esm.embeddings.layer_norm"),
         ({"is_folding_model": True}, "is_folding_model"),
         ({"hidden_act": "relu"}, "relu"),
@@ -40,6 +39,11 @@ def refusal(folder, tmp_path, status=3, **options):
 def test_a_config_that_does_not_fit(change, cause, tmp_path):
     folder = write_random_checkpoint(tmp_path / "m", edit=lambda config, tensors: config.update(change))
     assert cause in refusal(folder, tmp_path)
+
+
+def test_a_dna_model_needs_its_vocabulary(tmp_path):
+    (write_random_dna_checkpoint(tmp_path / "m") / "vocab.txt").unlink()
+    assert "has no vocab.txt" in refusal(tmp_path / "m", tmp_path, records={"a": "ACGT" * 9})
 
 
 @pytest.mark.parametrize(

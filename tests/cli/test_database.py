@@ -131,6 +131,7 @@ def test_a_new_release_needs_replace_and_computes_only_what_is_new(change, embed
     embed("a.fa", "-o", "fresh")
     assert vectors("a.sqlite") == vectors("fresh")
     assert query("a.sqlite", "SELECT count(*) FROM sources") == [(1,)]
+    assert query("a.sqlite", "SELECT min(ordinal) FROM records") == [(5,)]
 
 
 def test_bad_input_replaces_nothing(embed, tmp_path):

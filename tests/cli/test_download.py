@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import shutil
 import subprocess
 import threading
 import time
@@ -91,6 +92,16 @@ def test_the_first_use_downloads_and_the_next_needs_no_network(hub, tmp_path):
     hub.requests.clear()
     run("embed", write(tmp_path / "b.fa", proteins([30])), "-o", "a.sqlite", env=hub.env)
     assert not hub.requests and query("a.sqlite", "SELECT count(*) FROM embeddings") == [(2,)]
+
+
+def test_shards_and_a_vocabulary_download_with_the_licence(hub, tiny_dna, tmp_path):
+    hub.folder = shutil.copytree(tiny_dna, tmp_path / "repo")
+    (hub.folder / WEIGHTS).rename(hub.folder / "part-1.safetensors")
+    write(hub.folder / f"{WEIGHTS}.index.json", '{"weight_map": {"any": "part-1.safetensors"}}')
+    done = run("models", "fetch", "lab/model", "--quiet", env=hub.env)
+    assert "CC BY-NC-SA 4.0" in done.stderr and len(list(Path(done.stdout.strip()).iterdir())) == 4
+    hub.requests.clear()
+    assert not hub.fetch().stderr and not hub.requests
 
 
 def test_the_cache_is_shared_with_huggingface_hub(hub):
