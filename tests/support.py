@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -44,6 +45,15 @@ def run_json(*words, **options):
 @functools.cache
 def has_gpu():
     return run("doctor", "--device", "cuda", status=None).stdout.count("test      cuda") > 0
+
+
+def needs(program):
+    """Skips a test without the program, unless FATSEQ_TEST_ALL_TOOLS says that it has to be there."""
+    import pytest
+
+    found = shutil.which(program)
+    assert found or "FATSEQ_TEST_ALL_TOOLS" not in os.environ, f"{program} is missing"
+    return found or pytest.skip(f"needs {program}")
 
 
 def proteins(lengths, seed=0):

@@ -15,6 +15,21 @@ def test_help_has_an_example(command):
     assert f"Example: fatseq {command}" in run(*command.split(), "--help").stdout
 
 
+def test_the_man_page_and_the_completion_come_from_the_table(tmp_path):
+    assert ".SS \\&fatseq slurm submit" in (page := run("manual", "man").stdout) and r"\-\-per\-residue" in page
+    script = write(tmp_path / "complete", run("manual", "bash").stdout)
+    for line, expected in {
+        "se": "search",
+        "slurm res": "resume",
+        "get x --me": "--mean",
+        "embed --model esm2-6": "esm2-650m",
+    }.items():
+        probe = (
+            f". {script}; COMP_WORDS=(fatseq {line}); COMP_CWORD={len(line.split())}; _fatseq; echo ${{COMPREPLY[*]}}"
+        )
+        assert subprocess.check_output(["bash", "-c", probe], text=True) == f"{expected}\n"
+
+
 def test_help_shows_the_live_default_model():
     assert "[esm2-650m]" in run("embed", "-h").stdout
     assert "[esm2-35m]" in run("embed", "-h", env={"FATSEQ_MODEL": "esm2-35m"}).stdout
