@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(fatseq VERSION 0.1.0 DESCRIPTION "Embeds protein sequences of any length" LANGUAGES C)
+project(fatseq VERSION 0.1.0 DESCRIPTION "Embeds protein and DNA sequences of any length" LANGUAGES C)
 
 option(FATSEQ_CUDA "Build the CUDA module if nvcc is there" ON)
 option(FATSEQ_TESTS "Build the tests if cmocka is there" ON)
@@ -16,6 +16,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # libraries from a module or from conda are found without it being loaded
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -105,6 +106,17 @@ add_executable(fatseq
     app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c)
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
+
+foreach(form man bash)
+    add_custom_command(OUTPUT fatseq.${form} DEPENDS fatseq
+        COMMAND ${CMAKE_COMMAND} -E env --unset=FATSEQ_MODEL $<TARGET_FILE:fatseq> manual ${form} > fatseq.${form})
+endforeach()
+add_custom_target(manuals ALL DEPENDS fatseq.man fatseq.bash)
+install(FILES ${PROJECT_BINARY_DIR}/fatseq.man DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 RENAME fatseq.1)
+install(FILES ${PROJECT_BINARY_DIR}/fatseq.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME fatseq)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+include(cmake/package.cmake)
 
 if(FATSEQ_CUDA)
     include(cmake/find_nvcc.cmake)

@@ -19,6 +19,13 @@ add_library(faulty_gpu MODULE cli/faulty_gpu.c)
 target_link_libraries(faulty_gpu PRIVATE kernels)
 set_target_properties(faulty_gpu PROPERTIES PREFIX "")
 
+# So that the compiler and the linters see it. tests/install/ links and runs it.
+if(TARGET fatseq_attention)
+    add_library(attention_example OBJECT ../examples/attention.c)
+    target_include_directories(attention_example PRIVATE ../kernels/cuda/attention)
+    target_include_directories(attention_example SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+endif()
+
 if(FATSEQ_FUZZ)
     foreach(parser sequences checkpoint config tables)
         add_executable(fuzz_${parser} fuzz/${parser}.c fuzz/memory_file.c)
