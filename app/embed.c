@@ -24,10 +24,15 @@ static enum status name_database(const struct arguments *arguments, struct shard
     static const char *const packings[] = {".gz", ".bgz", ".bgzf", NULL};
     static const char *const formats[] = {".fasta", ".fa", ".faa",   ".fas", ".fna", ".fsa",
                                           ".pep",   ".aa", ".fastq", ".fq",  ".txt", NULL};
+    static const char *const exports[] = {".npy", ".npz", ".h5", ".hdf5", ".safetensors", ".pt", ".tsv", ".csv", NULL};
     const char *given = arguments->values[FLAG_OUTPUT], *input = arguments->operands[0];
     struct stat about;
     if (given && !strcmp(given, "-"))
         return FAIL(error, STATUS_USAGE, "a database cannot go to standard output; give -o a file's name");
+    if (given && without_suffix(given, (int)strlen(given), exports) < (int)strlen(given) && stat(given, &about) != 0)
+        return FAIL(
+            error, STATUS_USAGE,
+            "embed writes a SQLite database, so name one like -o X.sqlite; fatseq export then makes a matrix of it");
     if (given)
         return path_format(path, error, "%s", given);
     if (arguments->operand_count > 1 || !strcmp(input, "-") || (!stat(input, &about) && S_ISFIFO(about.st_mode)))

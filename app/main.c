@@ -36,7 +36,7 @@ static enum status run(char **words, int count, const char *command_line, struct
     if (count < 1)
         return FAIL(error, STATUS_USAGE, "a command is needed, as in: fatseq %s; see fatseq --help",
                     COMMANDS[0].example);
-    if (!strcmp(words[0], "--version")) {
+    if (!strcmp(words[0], "--version") || !strcmp(words[0], "version")) {
         printf("fatseq %s\n", FATSEQ_VERSION);
         return STATUS_OK;
     }

@@ -2,6 +2,7 @@
 #include "pipelines/search.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "app/commands.h"
 #include "app/console.h"
@@ -48,6 +49,10 @@ enum status command_search(const struct arguments *arguments, struct error *erro
     };
     if (!options.id == !options.queries)
         return FAIL(error, STATUS_USAGE, "give either a file of queries or --id; see fatseq search --help");
+    if (options.queries && file_is_sqlite(options.queries) && !file_is_sqlite(request.path) &&
+        !access(request.path, F_OK))
+        return FAIL(error, STATUS_USAGE, "the database comes first: fatseq search %s %s", options.queries,
+                    request.path);
     TRY(parse_metric(arguments->values[FLAG_METRIC], &options.metric, error));
     TRY(flags_inputs(arguments, 1, &options.embed.inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));

@@ -22,6 +22,13 @@ static bool is_preamble(const char *const *fields, bool first) {
            (length == 7 && !strncmp(word, "browser", 7));
 }
 
+// pandas may write 100.0. An exponent is refused, since it may have been rounded.
+static bool parse_position(const char *field, int64_t *position) {
+    const int whole = (int)strcspn(field, ".");
+    return (!field[whole] || !field[whole + 1 + strspn(field + whole + 1, "0")]) &&
+           parse_integer(phrase_format("%.*s", whole, field).text, 0, INT64_MAX / 2, position);
+}
+
 static enum status take_line(void *context, struct line *line, struct error *error) {
     struct bed *bed = context;
     const char *fields[COLUMNS];
@@ -37,11 +44,13 @@ static enum status take_line(void *context, struct line *line, struct error *err
                             .line = line};
     if (!*fields[END])
         return FAIL(error, STATUS_BAD_INPUT, "a BED line needs a contig, a start and an end, with tabs between them");
-    if (!parse_integer(fields[START], 0, INT64_MAX / 2, &region.start) ||
-        !parse_integer(fields[END], 0, INT64_MAX / 2, &region.stop))
+    if (!parse_position(fields[START], &region.start) || !parse_position(fields[END], &region.stop))
         return FAIL(error, STATUS_BAD_INPUT,
-                    "the start and the end are whole numbers from 0, not \"%.40s\" and \"%.40s\"", fields[START],
-                    fields[END]);
+                    "the start and the end are whole numbers from 0, not \"%.40s\" and \"%.40s\"%s", fields[START],
+                    fields[END],
+                    strchr(fields[START], '+') || strchr(fields[END], '+')
+                        ? "; write them out in full, in R with options(scipen = 99)"
+                        : "");
     if (region.stop <= region.start++)
         return FAIL(error, STATUS_BAD_INPUT, "the end, %s, is not past the start, %s", fields[END], fields[START]);
     if (*fields[STRAND] && (fields[STRAND][1] || !strchr("+-.", *fields[STRAND])))

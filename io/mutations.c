@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "io/lines.h"
+#include "io/sequence_reader.h"
 
 struct table {
     struct mutation_list *list;
@@ -15,6 +17,10 @@ struct table {
     int64_t line;    // of the row's first
     char separator;  // 0 until the first row has been seen
     int column;
+
+    // Why the first row is no mutation. It is the error, unless a row of titles follows.
+    struct error preamble;
+    int64_t preamble_line;
 };
 
 static const char *const TITLES[] = {"mutant", "mutation", "mutants", "mutations", "variant"}; // the best first
@@ -44,8 +50,8 @@ static enum status add_mutation(struct table *table, const char *name, struct er
         if (!substitution)
             return FAIL_NO_MEMORY(error);
         if (!parse_substitution(&at, substitution) || (*at && !strchr(":,;+/ ", *at)))
-            return FAIL(error, STATUS_BAD_INPUT, "\"%.60s\" is not a substitution like H24C, or several like A1G:K5R%s",
-                        name, list->mutations.count == 1 ? "; a table needs a column named mutant" : "");
+            return FAIL(error, STATUS_BAD_INPUT, "\"%.60s\" is not a substitution like H24C, or several like A1G:K5R",
+                        name);
         mutation->count++;
         if (!*at)
             return STATUS_OK;
@@ -76,22 +82,40 @@ static void choose_separator(struct table *table) {
     table->column = 0;
 }
 
-static enum status take_row(struct table *table, struct error *error) {
+static enum status take_cell(struct table *table, struct error *error) {
     char *rest = table->row.data;
-    const char *start = rest + strspn(rest, " \t,;\"");
+    const char *cell = "";
+    for (int column = 0; column <= table->column; column++)
+        cell = rest ? line_field(&rest, table->separator) : "";
+    return add_mutation(table, cell, error);
+}
+
+// Either it starts a list, or it is text above a table.
+static enum status take_untitled_row(struct table *table, struct error *error) {
+    if (!table->preamble_line) {
+        choose_separator(table);
+        const enum status status = take_cell(table, error);
+        if (status != STATUS_BAD_INPUT)
+            return status;
+        table->preamble = *error;
+        table->preamble_line = table->line;
+        mutations_free(table->list);
+    }
+    table->separator = 0;
+    table->column = 0;
+    return STATUS_OK;
+}
+
+static enum status take_row(struct table *table, struct error *error) {
+    const char *start = table->row.data + strspn(table->row.data, " \t,;\"");
     if (!*start || (*start == '#' && !table->column) || (!table->separator && !strncmp(start, "sep=", 4)))
         return STATUS_OK;
     if (!table->separator) {
         bool found = false;
         TRY(find_title(table, &found, error));
-        if (found)
-            return STATUS_OK;
-        choose_separator(table);
+        return found ? STATUS_OK : take_untitled_row(table, error);
     }
-    const char *cell = "";
-    for (int column = 0; column <= table->column; column++)
-        cell = rest ? line_field(&rest, table->separator) : "";
-    return add_mutation(table, cell, error);
+    return take_cell(table, error);
 }
 
 static bool has_open_quote(const char *at) {
@@ -118,12 +142,20 @@ static enum status take_line(void *context, struct line *line, struct error *err
 
 enum status mutations_read(const char *path, struct mutation_list *list, struct error *error) {
     struct table table = {.list = list};
+    struct substitution typed;
+    const char *rest = path;
+    if (parse_substitution(&rest, &typed) && !strpbrk(rest, "./") && access(path, F_OK) != 0)
+        return FAIL(error, STATUS_USAGE,
+                    "--mutations takes a file; to type them, use: echo %s | fatseq score ... --mutations -", path);
     const enum status status = lines_read(path, 1 << 24, take_line, &table, error);
     const bool unfinished = table.row.length;
     text_free(&table.row);
     TRY(status);
     if (unfinished)
         return FAIL(error, STATUS_BAD_INPUT, "%s:%lld: a quote is never closed", path, (long long)table.line);
+    if (table.preamble_line && !table.separator)
+        return FAIL(error, STATUS_BAD_INPUT, "%s:%lld: %s; a table needs a column named mutant", input_name(path),
+                    (long long)table.preamble_line, table.preamble.text);
     return list->mutations.count ? STATUS_OK : FAIL(error, STATUS_BAD_INPUT, "%s: there are no mutations in it", path);
 }
 
@@ -132,4 +164,5 @@ void mutations_free(struct mutation_list *list) {
         free(list->mutations.items[i].name);
     free(list->mutations.items);
     free(list->substitutions.items);
+    *list = (struct mutation_list){0};
 }

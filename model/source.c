@@ -37,8 +37,12 @@ static struct phrase digits_of(const char *name) {
     return digits;
 }
 
-// A slip in the digits would be another model, so those have to agree.
+// A slip in the digits would be another model, so those have to agree. Other tools name a model as its repository does.
 static const char *similar_name(const char *request) {
+    for (const struct catalog_entry *entry = CATALOG; entry < CATALOG + CATALOG_SIZE; entry++) {
+        if (!strcasecmp(request, entry->repo + strcspn(entry->repo, "/") + 1))
+            return entry->name;
+    }
     for (int by_prefix = 0; by_prefix < 2; by_prefix++) {
         for (const struct catalog_entry *entry = CATALOG; entry < CATALOG + CATALOG_SIZE; entry++) {
             const struct phrase typed = digits_of(request), meant = digits_of(entry->name);

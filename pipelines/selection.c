@@ -97,6 +97,8 @@ static enum status refuse_unknown(const struct collection *c, const char *key, s
                 text_printf(&list, "%s%.80s", count++ ? ", " : any ? "; its ids are like " : "; did you mean ", id);
         }
     }
+    if (list.data && strstr(list.data, "; did you") == list.data)
+        text_add(&list, "?", 1);
     if (status == STATUS_OK)
         error_format(error, STATUS_BAD_INPUT, "%s has no id or accession \"%.200s\"%s", c->path, key,
                      list.data && !list.failed ? list.data : "");

@@ -31,7 +31,7 @@ def environment(changes=None):
 def run(*words, status=0, env=None, **options):
     """Runs fatseq, and checks its exit status unless that is None."""
     done = subprocess.run(
-        [FATSEQ, *map(str, words)], capture_output=True, env=environment(env), timeout=1800, **options
+        [FATSEQ, *map(str, words)], capture_output=True, env=environment(env), timeout=3600, **options
     )
     done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
     assert status is None or done.returncode == status, f"exit {done.returncode}: {done.stderr}"

@@ -283,3 +283,8 @@ def test_each_says_what_is_wrong_with_a_database(command, embed, tmp_path):
     os.remove("db")
     sqlite3.connect("db").executescript("CREATE TABLE t (x)").connection.close()
     assert "not a fatseq database" in complaint(3)
+
+
+def test_search_with_its_operands_swapped(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", proteins([30])))
+    assert "fatseq search a.sqlite a.fa" in run("search", "a.fa", "a.sqlite", status=2).stderr

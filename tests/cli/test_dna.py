@@ -132,6 +132,7 @@ def test_bed_regions_in_their_own_order(kind, embed_dna, tmp_path):
         BED.replace("\n", "\r\n"),
         BED.encode("utf-16"),
         "chrom start end\nchr2  0 100\nchr1 500 777\nchr1 10 20",
+        "chr2\t0.0\t100.0\nchr1\t500.0\t777.00\nchr1\t10\t20",
         gzip.compress(BED.encode()),
     ],
 )
@@ -147,7 +148,8 @@ def test_ways_of_saving_a_bed_file(text, embed_dna, tmp_path):
         ("1\t0\t5", "did you mean chr1?"),
         ("chr1\t5", "needs a contig, a start and an end"),
         ("chr1\t-1\t5", "whole numbers"),
-        ("chr1\t1e2\t500", "whole numbers"),
+        ("chr1\t1.5\t500", "whole numbers"),
+        ("chr1\t1e+02\t500", "scipen"),
         ("chr1\t5\t5", "not past the start"),
         ("chr1\t1\t5\tx\t0\tplus", "strand"),
     ],

@@ -36,6 +36,7 @@ def test_scores_add_up_and_match_the_whole_scan(score, tiny):
         '"note","mutant"\n"two\nlines, and ""quotes""","M1A"\n5" disk,"K2R:V4W"\n,F6F',
         "mutant\tx\rm1a\t1\r K2R:V4W\u00a0\t2\rF6=\t3\r".encode("utf-16"),
         "# a list\nM1A\n\nK2R,V4W\nWT",
+        "A scan\n,Details\nid,mutant\n1,M1A\n2,K2R:V4W\n3,F6F\n",
         "M1A,0.5\nK2R/V4W,1\nF6F,2\n",
     ],
 )
@@ -58,6 +59,7 @@ def test_an_offset_is_suggested_and_works(score):
     ("text", "cause"),
     [
         ("M1A\nK2", 'm.csv:2: "K2" is not a substitution'),
+        ("K2\nM1A", 'm.csv:1: "K2" is not a substitution'),
         ("M1A\nK2*", "m.csv:2: "),
         ("M1A\nW2A", "no --offset fits"),
         ("M1A:M1C", "position 1 twice"),
