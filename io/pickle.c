@@ -38,9 +38,9 @@ struct machine {
     const unsigned char *at, *end;
     struct text strings;
     struct error failure; // the first; after it, steps work on NOTHING
-    int count, depth, memos;
-    struct value values[MOST_VALUES];
+    int count, room, depth, memos;
     int stack[DEEPEST_STACK], memo[MOST_VALUES];
+    struct value values[];
 };
 
 static int refuse(struct machine *m, const char *cause) {
@@ -50,7 +50,7 @@ static int refuse(struct machine *m, const char *cause) {
 }
 
 static int make(struct machine *m, struct value value) {
-    if (m->count == MOST_VALUES)
+    if (m->count == m->room)
         return refuse(m, "its pickle is too large for a state dict");
     m->values[m->count] = value;
     return m->count++;
@@ -330,9 +330,11 @@ static enum status run(struct machine *m, pickle_visitor *visit, void *context, 
 
 enum status pickle_list_tensors(const char *bytes, size_t size, pickle_visitor *visit, void *context,
                                 struct error *error) {
-    struct machine *m = calloc(1, sizeof *m); // large, but only the pages that are used take memory
+    const int room = size < MOST_VALUES / 2 ? 2 * (int)size + 1 : MOST_VALUES; // no byte makes more than two
+    struct machine *m = calloc(1, sizeof *m + room * sizeof *m->values);
     if (!m)
         return FAIL_NO_MEMORY(error);
+    m->room = room;
     m->at = (const unsigned char *)bytes;
     m->end = m->at + size;
     m->count = 1;

@@ -3,7 +3,8 @@
     python tests/bench/model.py gpu [8m 150m 650m esmc-600m nt-500m nt-v2-500m] [--json FILE]
     python tests/bench/model.py cpu [8m]
 
-A size whose weights cannot be had runs on a seeded random checkpoint of its shape, and the output says so.
+A size whose weights cannot be had runs on a seeded random checkpoint of its shape, and the output says so. On the
+CPU, esm-cpp is timed too if it is installed.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -155,6 +157,16 @@ def prepare(size: str, device: str, scratch: Path) -> Callable[[int], dict[str, 
     return lambda every: label | (on_gpu if device == "gpu" else on_cpu)(size, folder, scratch, every)
 
 
+def esm_cpp_seconds(folder: Path, sequences: list[str]) -> float:
+    """It is slow, so a tenth of the sequences stands for all, by their residues."""
+    import esm_cpp
+
+    sample = sequences[::10]
+    model, started = esm_cpp.Model.load_from_safetensors(str(folder / "model.safetensors")), time.perf_counter()
+    model.forward_scheduled([token_ids(letters) for letters in sample])
+    return (time.perf_counter() - started) * sum(map(len, sequences)) / sum(map(len, sample))
+
+
 def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
     sample = [letters for _, letters in read_fasta(DATA / "protein/ecoli_k12_UP000000625.fasta.gz")][:: 2 * every]
     long = read_fasta(TITIN)[0][1][:10000]
@@ -166,6 +178,8 @@ def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
         passes = (sum(model_seconds(model, batch) for batch in sorted_batches(sequences, n)) for n in (1024, 2048))
         result[f"{name}_transformers"] = min(passes)
         result[f"{name}_ratio"] = result[f"{name}_transformers"] / result[name]
+    if find_spec("esm_cpp"):
+        result["ecoli_esm_cpp"] = esm_cpp_seconds(folder, sample)
     return result
 
 

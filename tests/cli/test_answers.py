@@ -158,7 +158,8 @@ def test_a_failed_export_leaves_the_old_file(suffix, db, tmp_path):
 
 
 def test_export_needs_a_format_and_spares_the_database(embed, tmp_path):
-    embed(write(tmp_path / "a.fa", proteins([30])), "-o", "db.h5")
+    embed(write(tmp_path / "a.fa", proteins([30])))
+    (tmp_path / "a.sqlite").rename("db.h5")
     assert ".safetensors" in run("export", "db.h5", "-o", "x.csv", status=2).stderr
     for command in ("export", "report"):
         assert "database itself" in run(command, "db.h5", "-o", "./db.h5", status=2).stderr
