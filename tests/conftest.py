@@ -4,6 +4,9 @@ from types import SimpleNamespace
 import pytest
 from support import DATA, has_gpu, real_model, run_json, write_random_checkpoint, write_random_dna_checkpoint
 
+# Tests run side by side, where threads that spin as they wait would take each other's cores.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):

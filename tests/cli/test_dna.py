@@ -133,7 +133,7 @@ def test_bed_regions_in_their_own_order(kind, embed_dna, tmp_path):
         BED.encode("utf-16"),
         "chrom start end\nchr2  0 100\nchr1 500 777\nchr1 10 20",
         "chr2\t0.0\t100.0\nchr1\t500.0\t777.00\nchr1\t10\t20",
-        gzip.compress(BED.encode()),
+        gzip.compress(BED.encode(), mtime=0),
     ],
 )
 def test_ways_of_saving_a_bed_file(text, embed_dna, tmp_path):
@@ -208,9 +208,9 @@ def test_answers_on_windows(embed_dna, tmp_path):
 
 
 def test_real_genomes_in_windows(embed_dna, data):
-    genome = embed_dna(data / "dna/c_diphtheriae_NCTC11397.fna.gz", "--window", 1200)
+    genome = embed_dna(data / "dna/c_diphtheriae_NCTC11397.fna.gz", "--window", 1200, "--layers", 0)
     assert (genome["read"], genome["skipped"]) == (2054, 0)
-    contig = embed_dna(data / "dna/contig_MIIJ01000039.fna.gz", "--window", 1200)
+    contig = embed_dna(data / "dna/contig_MIIJ01000039.fna.gz", "--window", 1200, "--layers", 1)
     assert contig["read"] == 725 and contig["skipped"] > 300 and contig["embedded"] > 300
 
 

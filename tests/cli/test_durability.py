@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from support import FATSEQ, fasta, proteins, query, run, run_json, vectors, write
 
-RECORDS = proteins([120] * 5000)
+# The descriptions take the input past the sample that is read before any work starts.
+RECORDS = {f"{name} {'x' * 80}": letters for name, letters in proteins([40] * 5000).items()}
 
 
 @contextlib.contextmanager
@@ -111,7 +112,7 @@ def test_a_killed_replace_shows_no_old_vector(embed, tiny, tmp_path):
     embed(write(tmp_path / "old.fa", {"p0": "MKLVEF"}), "-o", "db")
     with stalled(tiny, "--replace"):
         pass
-    assert query("db", "SELECT stop FROM embeddings WHERE id = 'p0'") == [(120,)]
+    assert query("db", "SELECT stop FROM embeddings WHERE id = 'p0'") == [(40,)]
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(tiny, whole):

@@ -187,8 +187,9 @@ def test_damaged_compression_keeps_finished_rows(damage, embed, tmp_path):
     whole = fasta(proteins([200] * 1500)).encode()
     packed = gzip.compress(whole)
     broken = {"gzip cut": packed[:120000], "bgzip cut between blocks": bgzip(whole[:180000], False)}
-    embed(write(tmp_path / "whole", whole))
-    kept = embed(write(tmp_path / "a.gz", broken.get(damage, packed[:-8] + bytes(8))), status=3)["embedded"]
+    embed(write(tmp_path / "whole", whole), "--layers", 0)
+    source = write(tmp_path / "a.gz", broken.get(damage, packed[:-8] + bytes(8)))
+    kept = embed(source, "--layers", 0, status=3)["embedded"]
     assert 0 < kept < 1500 and vectors("a.sqlite") == vectors("whole.sqlite")[:kept]
     assert query("a.sqlite", "SELECT complete FROM sources") == [(0,)]
     assert embed(write(tmp_path / "a.gz", packed))["embedded"] == 1500 - kept

@@ -101,9 +101,9 @@ def test_only_auto_falls_back_to_the_cpu(tiny, tmp_path):
 
 
 def test_a_terminal_gets_a_progress_bar(tiny, tmp_path):
-    source = write(tmp_path / "a.fa", proteins([4000] * 100))
+    source = write(tmp_path / "a.fa", proteins([4000] * 12))
     ours, theirs = pty.openpty()
-    subprocess.run([FATSEQ, "embed", source, "--model", tiny, "--device", "cpu"], stderr=theirs, check=True)
+    subprocess.run([FATSEQ, "embed", source, "--model", tiny, "--device=cpu", "--threads=1"], stderr=theirs, check=True)
     shown = os.read(ours, 1 << 16).decode()
     assert "\r[" in shown and "residues/s" in shown
 

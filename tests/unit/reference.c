@@ -23,6 +23,7 @@ static double output_of(const struct linear_weights *linear, int part, int outpu
     const int64_t inputs = linear->weight[part].columns;
     const float *weight = (const float *)linear->weight[part].data + output * inputs;
     double sum = ((const float *)linear->bias[part].data)[output];
+#pragma omp simd reduction(+ : sum)
     for (int i = 0; i < inputs; i++)
         sum += (double)weight[i] * row[i];
     return sum;
@@ -62,6 +63,7 @@ void reference_linear(const struct linear_weights *linear, int head_size, const 
 
 static double score(const float *q, const float *k, int size) {
     double sum = 0;
+#pragma omp simd reduction(+ : sum)
     for (int i = 0; i < size; i++)
         sum += (double)q[i] * k[i];
     return sum;
