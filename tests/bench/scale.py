@@ -1,9 +1,10 @@
 """Checks that time grows in step with the number of records, and that memory does not grow.
 
-    python tests/bench/scale.py embed|shards COUNT...
+    python tests/bench/scale.py embed|shards|plan COUNT...
 
 The records are distinct peptides of 12 residues, and the models have random weights and next to no work, so that
 reading and storing are what is measured. `shards` plans 16 shards, embeds them as 320-wide vectors and merges them.
+`plan` only plans, and its records have 300 residues.
 """
 
 import json
@@ -23,12 +24,12 @@ from support import AMINO_ACIDS, FATSEQ, run, run_json, write_random_checkpoint 
 SHARDS = 16
 
 
-def write_peptides(path: Path, count: int, seed: int = 0) -> Path:
+def write_peptides(path: Path, count: int, seed: int = 0, length: int = 12) -> Path:
     rng, letters = np.random.default_rng(seed), np.frombuffer(AMINO_ACIDS.encode(), "u1")
     with path.open("wb") as file:
         for done in range(0, count, 100000):
-            rows = rng.choice(letters, (min(100000, count - done), 25))
-            rows[:, 0], rows[:, [11, 24]] = ord(">"), ord("\n")
+            rows = rng.choice(letters, (min(100000, count - done), length + 13))
+            rows[:, 0], rows[:, [11, -1]] = ord(">"), ord("\n")
             file.write(rows.tobytes())
     return path
 
@@ -53,8 +54,8 @@ def embed(folder: Path, source: Path, count: int) -> None:
     show("embed", count, summary["seconds"], summary["peak_memory"] / 2**20)
 
 
-def shards(folder: Path, source: Path, count: int) -> None:
-    """Runs the jobs' own commands, without Slurm."""
+def plan(folder: Path, source: Path, count: int) -> list[Any]:
+    """Runs the job's own command, without Slurm. Gives the options for the tasks."""
     database, flags = folder / "out", ["--model", write_random_checkpoint(folder / "model", 1, 320, 20), "--layers", 0]
     (folder / "out.shards").mkdir()
     job = {
@@ -67,6 +68,11 @@ def shards(folder: Path, source: Path, count: int) -> None:
     }
     (folder / "out.shards/job.json").write_text(json.dumps(job | {"task_options": [], "side_options": [], "jobs": []}))
     show("plan", count, *measure(FATSEQ, "slurm", "plan", database, source, *flags))
+    return flags
+
+
+def shards(folder: Path, source: Path, count: int) -> None:
+    database, flags = folder / "out", plan(folder, source, count)
 
     def task(shard: int) -> None:
         run("slurm", "task", database, *flags, "--device=cpu", "--threads=1", env={"SLURM_ARRAY_TASK_ID": shard})
@@ -80,9 +86,8 @@ def shards(folder: Path, source: Path, count: int) -> None:
 def main() -> None:
     for count in map(int, sys.argv[2:]):
         with tempfile.TemporaryDirectory() as name:
-            {"embed": embed, "shards": shards}[sys.argv[1]](
-                Path(name), write_peptides(Path(name, "in.fa"), count), count
-            )
+            source = write_peptides(Path(name, "in.fa"), count, length=300 if sys.argv[1] == "plan" else 12)
+            {"embed": embed, "shards": shards, "plan": plan}[sys.argv[1]](Path(name), source, count)
 
 
 if __name__ == "__main__":
