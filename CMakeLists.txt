@@ -75,7 +75,7 @@ target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP
 function(add_vector_kernels name)
     add_library(vector_${name} OBJECT kernels/cpu/vector.c)
     target_compile_options(vector_${name} PRIVATE -ffp-contract=fast ${ARGN})
-    if(FATSEQ_SANITIZE OR FATSEQ_FUZZ) # AddressSanitizer checks these loops' pointers; checking twice takes minutes
+    if(FATSEQ_SANITIZE OR FATSEQ_FUZZ) # bounds and arithmetic stay checked; the rest takes minutes in these loops
         target_compile_options(vector_${name} PRIVATE -g1 -fno-sanitize-address-use-after-scope
             -fno-sanitize=object-size,pointer-overflow,null,alignment,nonnull-attribute)
     endif()
