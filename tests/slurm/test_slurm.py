@@ -42,6 +42,12 @@ def jobs(database):
     return [number for _, number in json.loads(Path(f"{database}.shards/job.json").read_text())["jobs"]]
 
 
+def release_and_signal(array, task, name):
+    slurm("scontrol", "release", f"{array}_{task}")
+    wait_for(Path(f"db.shards/{task}.sqlite-wal").exists, f"task {task}")
+    slurm("scancel", "--batch", "--signal", name, f"{array}_{task}")
+
+
 def test_a_sharded_run_equals_a_single_one_whatever_the_paths(submit, embed, tmp_path):
     (folder := tmp_path / 'it\'s a "$HOME" 100%j `id`').mkdir()
     source, database = write(folder / "in $x.fa", RECORDS), folder / "out %a;.sqlite"
@@ -72,10 +78,12 @@ def test_a_killed_a_requeued_and_a_failed_task(submit, embed, tmp_path):
     whole = piece.read_bytes()
     piece.write_bytes(whole[: len(whole) // 2])
     assert "nothing was submitted" in run("slurm", "resume", "db").stderr
-    for task, name in ((0, "KILL"), (3, "USR1")):
-        slurm("scontrol", "release", f"{array}_{task}")
-        wait_for(Path(f"db.shards/{task}.sqlite-wal").exists, f"task {task}")
-        slurm("scancel", "--batch", "--signal", name, f"{array}_{task}")
+    # scancel repeats a signal every few seconds while any tasks still share the array's one job record.
+    for task in range(4):
+        slurm("scontrol", "uhold", f"{array}_{task}")
+    assert len(set(slurm("squeue", "-h", "-r", "-j", array, "-o", "%A").split())) == 4
+    release_and_signal(array, 0, "KILL")
+    release_and_signal(array, 3, "USR1")
     slurm("scontrol", "release", f"{array}_2")
     wait_for(
         lambda: states("db") == {"0": "killed", "1": "pending", "2": "failed", "3": "done", "merge": "pending"},
@@ -103,9 +111,7 @@ def test_requeueing_is_bounded(submit, tmp_path):
     drain()
     assert set(states("db").values()) == {"cancelled"}
     run("slurm", "resume", "db")
-    slurm("scontrol", "release", array := jobs("db")[2])
-    wait_for(Path("db.shards/0.sqlite-wal").exists, "the task")
-    slurm("scancel", "--batch", "--signal", "USR1", f"{array}_0")
+    release_and_signal(jobs("db")[2], 0, "USR1")
     drain()
     assert (
         states("db") == {"0": "stopped", "merge": "failed"}
