@@ -96,26 +96,37 @@ static enum status take_record(struct piece_reader *reader, const struct line *l
     return reader->visit(reader->context, &record, line->offset, error);
 }
 
+static enum status take_header(struct piece_reader *reader, const struct line *line, struct error *error) {
+    if (line->length < 2 || line->text[0] != '>')
+        return DAMAGED(error);
+    text_add(&reader->header, line->text + 1, line->length - 1);
+    return reader->header.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
 static enum status take_line(void *context, struct line *line, struct error *error) {
     struct piece_reader *reader = context;
     if (reader->header.length)
         return take_record(reader, line, error);
+    if (reader->fields.length)
+        return take_header(reader, line, error);
     char *value = line->text;
-    const char *kind = reader->fields.length ? "" : strsep(&value, "\t");
+    const char *kind = strsep(&value, "\t");
     if (!value || (line->number == 1) != !strcmp(kind, ";rules"))
         return DAMAGED(error);
-    if (line->number == 1 && strcmp(value, reader->rules) != 0)
-        return FAIL(error, STATUS_USAGE, "the piece was planned for \"%s\", and these options mean \"%s\"", value,
-                    reader->rules);
-    if (!strcmp(kind, ";input") && !manifest_add(reader->manifest, cell_decode(value)))
-        return FAIL_NO_MEMORY(error);
+    if (line->number == 1)
+        return !strcmp(value, reader->rules)
+                   ? STATUS_OK
+                   : FAIL(error, STATUS_USAGE, "the piece was planned for \"%s\", and these options mean \"%s\"", value,
+                          reader->rules);
+    if (!strcmp(kind, ";input"))
+        return manifest_add(reader->manifest, cell_decode(value)) ? STATUS_OK : FAIL_NO_MEMORY(error);
     if (!strcmp(kind, ";split"))
         reader->manifest->split = phrase_format("%s", value);
     else if (!strcmp(kind, ";record"))
         text_add(&reader->fields, value, strlen(value));
-    else if (*value == '>')
-        text_add(&reader->header, value + 1, line->length - 1);
-    return reader->fields.failed || reader->header.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    else
+        return DAMAGED(error);
+    return reader->fields.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
 enum status piece_read(const char *path, const char *rules, struct manifest *manifest, piece_visitor *visit,

@@ -103,6 +103,19 @@ def test_a_killed_a_requeued_and_a_failed_task(submit, embed, tmp_path):
     assert outcomes == [("0/4", None), ("2/4", "bad input"), ("3/4", "stopped")]
 
 
+@pytest.mark.parametrize(
+    ("line", "stray"), [(3, "x" * 100 + "\t>a b"), (3, ";other\t1"), (4, "no header"), (4, ">"), (1, ";input\ta")]
+)
+def test_a_damaged_piece_is_refused_at_its_line(line, stray, submit, tiny, tmp_path):
+    submit(write(tmp_path / "in.fa", proteins([20])), "-o", "db", "--shards", 1, "--", "--hold")
+    piece = Path("db.shards/0.fa.gz")
+    lines = gzip.decompress(piece.read_bytes()).splitlines(keepends=True)
+    lines.insert(line - 1, f"{stray}\n".encode())
+    piece.write_bytes(gzip.compress(b"".join(lines)))
+    done = run("slurm", "task", "db", "--model", tiny, env={"SLURM_ARRAY_TASK_ID": 0}, status=3)
+    assert f"0.fa.gz:{line}: this piece is damaged" in done.stderr
+
+
 def test_requeueing_is_bounded(submit, tmp_path):
     submit(write(tmp_path / "in.fa", proteins([900] * 2000)), "-o", "db", "--shards", 1, "--", "--hold")
     script = Path("db.shards/task.sh")
