@@ -1,13 +1,15 @@
 """Checks that time grows in step with the number of records, and that memory does not grow.
 
-    python tests/bench/scale.py embed|shards|plan COUNT...
+    python tests/bench/scale.py embed|shards|plan|chromosome COUNT...
 
 The records are distinct peptides of 12 residues, and the models have random weights and next to no work, so that
 reading and storing are what is measured. `shards` plans 16 shards, embeds them as 320-wide vectors and merges them.
-`plan` only plans, and its records have 300 residues.
+`plan` only plans, and its records have 300 residues. `chromosome` embeds one record of COUNT bases, all on one line,
+in windows.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -19,9 +21,10 @@ from typing import Any
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support import AMINO_ACIDS, FATSEQ, run, run_json, write_random_checkpoint  # noqa: E402
+from support import AMINO_ACIDS, FATSEQ, query, run, run_json, write_random_checkpoint, write_random_dna_checkpoint  # noqa: E402
 
 SHARDS = 16
+WINDOW = 1000
 
 
 def write_peptides(path: Path, count: int, seed: int = 0, length: int = 12) -> Path:
@@ -47,15 +50,26 @@ def show(step: str, count: int, seconds: float, mebibytes: float) -> None:
     )
 
 
-def embed(folder: Path, source: Path, count: int) -> None:
+def embed(folder: Path, count: int) -> None:
+    source = write_peptides(folder / "in.fa", count)
     model = write_random_checkpoint(folder / "model", layers=1)
     summary = run_json("embed", source, "-o", folder / "out", "--model", model, "--device", "cpu")
     assert summary["embedded"] + summary["reused"] == count
     show("embed", count, summary["seconds"], summary["peak_memory"] / 2**20)
 
 
-def plan(folder: Path, source: Path, count: int) -> list[Any]:
+def chromosome(folder: Path, bases: int) -> None:
+    source, model = folder / "in.fa", write_random_dna_checkpoint(folder / "model")
+    letters = np.frombuffer(b"ACGT", "u1")[np.random.default_rng(0).integers(4, size=bases, dtype="u1")]
+    source.write_bytes(b">chromosome\n" + letters.tobytes() + b"\n")
+    windows, flags = math.ceil(bases / WINDOW), ["--model", model, "--window", WINDOW, "--device=cpu"]
+    show("windows", windows, *measure(FATSEQ, "embed", source, "-o", folder / "out", *flags))
+    assert query(folder / "out", "SELECT count(*), max(stop) FROM embeddings") == [(windows, bases)]
+
+
+def plan(folder: Path, count: int, length: int = 300) -> list[Any]:
     """Runs the job's own command, without Slurm. Gives the options for the tasks."""
+    source = write_peptides(folder / "in.fa", count, length=length)
     database, flags = folder / "out", ["--model", write_random_checkpoint(folder / "model", 1, 320, 20), "--layers", 0]
     (folder / "out.shards").mkdir()
     job = {
@@ -71,8 +85,8 @@ def plan(folder: Path, source: Path, count: int) -> list[Any]:
     return flags
 
 
-def shards(folder: Path, source: Path, count: int) -> None:
-    database, flags = folder / "out", plan(folder, source, count)
+def shards(folder: Path, count: int) -> None:
+    database, flags = folder / "out", plan(folder, count, length=12)
 
     def task(shard: int) -> None:
         run("slurm", "task", database, *flags, "--device=cpu", "--threads=1", env={"SLURM_ARRAY_TASK_ID": shard})
@@ -84,10 +98,10 @@ def shards(folder: Path, source: Path, count: int) -> None:
 
 
 def main() -> None:
+    modes: dict[str, Any] = {"embed": embed, "shards": shards, "plan": plan, "chromosome": chromosome}
     for count in map(int, sys.argv[2:]):
         with tempfile.TemporaryDirectory() as name:
-            source = write_peptides(Path(name, "in.fa"), count, length=300 if sys.argv[1] == "plan" else 12)
-            {"embed": embed, "shards": shards, "plan": plan}[sys.argv[1]](Path(name), source, count)
+            modes[sys.argv[1]](Path(name), count)
 
 
 if __name__ == "__main__":
