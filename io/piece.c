@@ -103,6 +103,16 @@ static enum status take_header(struct piece_reader *reader, const struct line *l
     return reader->header.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
+static enum status check_rules(const struct piece_reader *reader, const char *kind, const char *rules,
+                               struct error *error) {
+    if (strcmp(kind, ";rules") != 0)
+        return DAMAGED(error);
+    if (strcmp(rules, reader->rules) != 0)
+        return FAIL(error, STATUS_USAGE, "the piece was planned for \"%s\", and these options mean \"%s\"", rules,
+                    reader->rules);
+    return STATUS_OK;
+}
+
 static enum status take_line(void *context, struct line *line, struct error *error) {
     struct piece_reader *reader = context;
     if (reader->header.length)
@@ -111,13 +121,10 @@ static enum status take_line(void *context, struct line *line, struct error *err
         return take_header(reader, line, error);
     char *value = line->text;
     const char *kind = strsep(&value, "\t");
-    if (!value || (line->number == 1) != !strcmp(kind, ";rules"))
+    if (!value)
         return DAMAGED(error);
     if (line->number == 1)
-        return !strcmp(value, reader->rules)
-                   ? STATUS_OK
-                   : FAIL(error, STATUS_USAGE, "the piece was planned for \"%s\", and these options mean \"%s\"", value,
-                          reader->rules);
+        return check_rules(reader, kind, value, error);
     if (!strcmp(kind, ";input"))
         return manifest_add(reader->manifest, cell_decode(value)) ? STATUS_OK : FAIL_NO_MEMORY(error);
     if (!strcmp(kind, ";split"))

@@ -104,7 +104,8 @@ def test_a_killed_a_requeued_and_a_failed_task(submit, embed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "stray"), [(3, "x" * 100 + "\t>a b"), (3, ";other\t1"), (4, "no header"), (4, ">"), (1, ";input\ta")]
+    ("line", "stray"),
+    [(3, "x" * 100 + "\t>a b"), (3, ";other\t1"), (4, "no header"), (4, ">"), (1, ";input\ta"), (2, ";rules\ta")],
 )
 def test_a_damaged_piece_is_refused_at_its_line(line, stray, submit, tiny, tmp_path):
     submit(write(tmp_path / "in.fa", proteins([20])), "-o", "db", "--shards", 1, "--", "--hold")
