@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 from safetensors import safe_open
-from support import pooled, proteins, query, residues, run, run_json, table, write, write_random_checkpoint
+from support import needs, pooled, proteins, query, residues, run, run_json, table, write, write_random_checkpoint
 
 ODD_IDS = ["a/b", "=SUM(A1)", 'say"hi"', "50%41", ".", "é", "@2", "-x", "chr1:5-9"]
 IDS = ["sp|P69905|HBA_HUMAN", "tr|Q00001|X_HUMAN", "plain", "chr1", *ODD_IDS]
@@ -223,11 +223,10 @@ def test_vector_functions(db):
 
 
 def test_sqlite_vec_reads_the_vectors(db):
-    import sqlite_vec
-
+    sqlite_vec, sqlite3 = pytest.importorskip("sqlite_vec"), needs("sqlite3")
     sql = "SELECT vec_length(vector), vec_distance_l2(vector, zeroblob(128)) FROM embeddings"
     sql += " WHERE layer = 2 AND pooling = 'mean' LIMIT 1"
-    with os.popen(f"sqlite3 -cmd '.load {sqlite_vec.loadable_path()}' {db} \"{sql}\"") as shell:
+    with os.popen(f"{sqlite3} -cmd '.load {sqlite_vec.loadable_path()}' {db} \"{sql}\"") as shell:
         assert [*map(float, shell.read().split("|"))] == pytest.approx([32, np.linalg.norm(matrix(db)[0])], rel=1e-5)
 
 

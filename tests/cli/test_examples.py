@@ -25,6 +25,6 @@ def test_a_reader(script):
 
 
 def test_the_queries():
-    lines = output("sqlite3", "-bail", "a.sqlite", input=(EXAMPLES / "queries.sql").read_text()).splitlines()
+    lines = output(needs("sqlite3"), "-bail", "a.sqlite", input=(EXAMPLES / "queries.sql").read_text()).splitlines()
     assert lines[:2] == ["done|4|1138", "skipped|1|0"] and lines[3:5] == ["p1|1100", "a b"] and len(lines) == 6
     assert run("sql", "a.sqlite", (EXAMPLES / "closest_pairs.sql").read_text()).stdout.split()[3:6] == ["a", "b", "1"]
