@@ -85,9 +85,10 @@ struct strand_reader {
 static int next_token(struct strand_reader *r, char *letter) {
     static const char partners[128] = {['A'] = 'T', ['T'] = 'A', ['C'] = 'G', ['G'] = 'C', ['N'] = 'N'};
     const int count = r->length - r->at >= r->tokenizer->widest ? r->tokenizer->widest : 1;
-    char next[KMER] = "";
-    for (int i = 0; i < count; i++)
-        next[i] = r->reverse ? partners[r->letters[r->length - 1 - r->at - i] & 127] : r->letters[r->at + i];
+    char turned[KMER] = "";
+    for (int i = 0; r->reverse && i < count; i++)
+        turned[i] = partners[r->letters[r->length - 1 - r->at - i] & 127];
+    const char *next = r->reverse ? turned : r->letters + r->at;
     const int index = count == KMER ? kmer_index(next) : -1;
     r->at += index < 0 ? 1 : KMER;
     *letter = next[0];
