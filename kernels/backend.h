@@ -124,8 +124,9 @@ struct backend {
     // tokens -> STREAM, with a scale for each sequence. The scales need to last only through the call.
     void (*embed)(struct backend *, const struct backend_embedding *, const float *scales);
     void (*normalize)(struct backend *, const struct backend_norm *); // STREAM -> NORMED
-    void (*project)(struct backend *, const struct backend_linear *); // see enum linear_role
-    void (*attend)(struct backend *);                                 // QKV -> CONTEXT, within each sequence
+    // See enum linear_role. A role that reads NORMED may be given a norm, and then does `normalize` first.
+    void (*project)(struct backend *, const struct backend_norm *, const struct backend_linear *);
+    void (*attend)(struct backend *); // QKV -> CONTEXT, within each sequence
     // Reads STREAM out, through a norm unless that is NULL. Only STREAM survives it.
     void (*emit)(struct backend *, const struct backend_norm *, const struct readout *);
     enum status (*finish)(struct backend *, struct error *);

@@ -45,14 +45,11 @@ enum status encoder_forward(struct encoder *encoder, const struct packed_batch *
     for (const struct tap *tap = taps; tap < taps + tap_count; tap++) {
         for (; done < tap->layer; done++) {
             const struct layer *layer = &encoder->layers[done];
-            b->normalize(b, layer->attention_norm);
-            b->project(b, layer->qkv);
+            b->project(b, layer->attention_norm, layer->qkv);
             b->attend(b);
-            b->project(b, layer->attention_out);
-
-            b->normalize(b, layer->feed_forward_norm);
-            b->project(b, layer->up);
-            b->project(b, layer->down);
+            b->project(b, NULL, layer->attention_out);
+            b->project(b, layer->feed_forward_norm, layer->up);
+            b->project(b, NULL, layer->down);
         }
         b->emit(b, done == encoder->model->description.layers ? encoder->final_norm : NULL, &tap->readout);
     }

@@ -109,7 +109,7 @@ static enum status time_step(struct bench *bench, struct step step, double *seco
             else if (step.norm)
                 b->normalize(b, step.norm);
             else if (step.linear)
-                b->project(b, step.linear);
+                b->project(b, NULL, step.linear);
             else
                 b->attend(b);
         }

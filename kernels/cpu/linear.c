@@ -118,7 +118,9 @@ static void project_stream(const struct cpu_backend *cpu, const struct backend_l
         add_scaled(out, linear->bias[0] + piece.column, linear->scale, piece.columns);
 }
 
-void cpu_project(struct backend *backend, const struct backend_linear *linear) {
+void cpu_project(struct backend *backend, const struct backend_norm *norm, const struct backend_linear *linear) {
+    if (norm)
+        cpu_normalize(backend, norm);
     struct cpu_backend *cpu = cpu_of(backend);
     if (!cpu_may_go_on(cpu))
         return;

@@ -83,7 +83,7 @@ static inline float *cpu_head_row(const struct cpu_backend *cpu, int part, int h
 void cpu_attend(struct backend *backend);
 
 // linear.c
-void cpu_project(struct backend *backend, const struct backend_linear *linear);
+void cpu_project(struct backend *backend, const struct backend_norm *norm, const struct backend_linear *linear);
 
 // steps.c
 void cpu_embed(struct backend *backend, const struct backend_embedding *embedding, const float *scales);

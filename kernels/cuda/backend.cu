@@ -130,8 +130,12 @@ public:
         check(normalize_rows(batch, residual, norm, type_of(SLOT_NORMED), narrow, statistics, stream));
     }
 
-    void run_linear(const backend_linear &linear) {
+    void run_linear(const backend_norm *norm, const backend_linear &linear) {
         Product product = linear.product;
+        if (norm && own_gemm && hopper_can_normalize(product))
+            product.unnormed = residual, product.norm = *norm;
+        else if (norm)
+            run_norm(*norm);
         if (product.role == LINEAR_UP)
             hidden_scale = linear.hidden_bound;
         const SlotView input = view(input_of(product.role));
@@ -143,7 +147,7 @@ public:
         product.input_scale = input.scale;
         product.output_scale = hidden_scale;
         if (own_gemm)
-            check(hopper_product(product, multiprocessors, stream));
+            check(hopper_product(product, scratch, multiprocessors, stream));
         else
             (void)library.run(product, scratch, stream, &failure); // the status stays in `failure`
         if (ok() && linear.norms.frequencies)
@@ -319,7 +323,7 @@ private:
         place(narrow, rows * width * size);
         place(wide, rows * std::max(3 * width * size, hidden * size_of(type_of(SLOT_HIDDEN))));
         const size_t raw_columns = config.gated ? 2 * hidden : precision == PRECISION_FP8 ? std::max(width, hidden) : 0;
-        place(scratch, own_gemm ? 0 : rows * raw_columns * size);
+        place(scratch, own_gemm ? hopper_counter_bytes(rows) : rows * raw_columns * size);
         place(pooled, POOL_COUNT * sequences * width * sizeof(float));
         place(statistics, rows * sizeof(RowStatistics));
         place(batch.offsets, (sequences + 1) * sizeof(int));
@@ -359,7 +363,9 @@ static void fill_interface(backend &to) {
     to.begin = [](backend *b, const packed_batch *batch) { call(b, &B::start, *batch); };
     to.embed = [](backend *b, const backend_embedding *rows, const float *by) { call(b, &B::run_embed, *rows, by); };
     to.normalize = [](backend *b, const backend_norm *norm) { call(b, &B::run_norm, *norm); };
-    to.project = [](backend *b, const backend_linear *linear) { call(b, &B::run_linear, *linear); };
+    to.project = [](backend *b, const backend_norm *norm, const backend_linear *linear) {
+        call(b, &B::run_linear, norm, *linear);
+    };
     to.attend = [](backend *b) { call(b, &B::run_attention); };
     to.emit = [](backend *b, const backend_norm *norm, const readout *out) { call(b, &B::read_out, norm, *out); };
     to.finish = [](backend *b, error *error) { return static_cast<B *>(b)->end(error); };

@@ -41,6 +41,16 @@ DEVICE void barrier_expect(uint32_t barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
+// Writes a word into block `rank` of the cluster, and arrives at a barrier there once it has landed.
+DEVICE void send_to(uint32_t rank, uint32_t address, int word, uint32_t barrier) {
+    asm volatile("{.reg .b32 to, at; mapa.shared::cluster.u32 to, %1, %0; mapa.shared::cluster.u32 at, %3, %0;"
+                 "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [at], 4;"
+                 "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %2, [at];}"
+                 :
+                 : "r"(rank), "r"(address), "r"(word), "r"(barrier)
+                 : "memory");
+}
+
 // A position in a ring of buffers, with the parity that its barriers have on this lap.
 template <int STAGES> struct Ring {
     uint32_t stage = 0, parity = 0;
@@ -83,6 +93,11 @@ DEVICE void cluster_sync() {
 // Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
 DEVICE void fence_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Orders ordinary accesses to global memory against the copy engine's.
+DEVICE void fence_async_global() {
+    asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
 DEVICE void tma_load(uint32_t to, const CUtensorMap *map, uint32_t barrier, int x, int y) {

@@ -17,6 +17,11 @@ __host__ __device__ constexpr int size_of(Type type) {
 
 constexpr float FP8_LARGEST = 448;
 
+struct DeviceNorm {
+    const float *weight, *bias; // NULL if it is absent
+    float epsilon;
+};
+
 // The last norm's output, a row at a time.
 struct RowStatistics {
     float largest, length; // the largest magnitude, and the Euclidean norm
@@ -37,13 +42,17 @@ struct Product {
     linear_role role;
     Type type; // of the input and the weight
     int rows, outputs, inputs;
-    const void *input, *weight;
+    void *input;
+    const void *weight;
     void *output;
     const float *column_scales, *biases;
     const float *frequencies; // LINEAR_QKV: one for each column
     const int *positions;     // LINEAR_QKV: one for each row
     const RowStatistics *statistics;
     RowScale input_scale, output_scale; // FP8 only
+    bool rotates;                       // some frequency is not zero
+    const float *unnormed;              // unless NULL, the input has yet to be made from these rows
+    DeviceNorm norm;                    // through this
 };
 
 __host__ __device__ constexpr bool adds_to_stream(linear_role role) {

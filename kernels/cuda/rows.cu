@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/check.cuh"
+#include "kernels/cuda/warp_row.cuh"
 
 namespace fatseq {
 namespace {
@@ -29,60 +30,6 @@ __global__ void embed_kernel(DeviceBatch batch, DeviceEmbedding embedding, float
         const float4 p = positions ? positions[batch.positions[row] * across + i] : float4{};
         out[size_t(row) * across + i] = {x.x * scale + p.x, x.y * scale + p.y, x.z * scale + p.z, x.w * scale + p.w};
     }
-}
-
-template <class Combine> DEVICE float across_warp(float x, Combine combine) {
-    UNROLL for (int lanes = 16; lanes > 0; lanes /= 2) x = combine(x, __shfl_xor_sync(ALL_LANES, x, lanes));
-    return x;
-}
-
-DEVICE float warp_sum(float x) {
-    return across_warp(x, [](float a, float b) { return a + b; });
-}
-
-DEVICE float squares(float4 x) {
-    return x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
-}
-
-// A warp holds a row in registers, QUADS x 4 values to a lane. `load(at)` gives quad `at` of the row, and
-// `use(at, quad)` gets it back normed.
-template <int QUADS> struct WarpRow {
-    const int width;
-    float4 x[QUADS] = {};
-
-    template <class Use> DEVICE void each(Use use) {
-        UNROLL for (int i = 0; i < QUADS; i++) {
-            if (32 * i + int(threadIdx.x % 32) < width / 4)
-                use(32 * i + int(threadIdx.x % 32), x[i]);
-        }
-    }
-
-    template <class Load, class Use> DEVICE void normalize(const DeviceNorm &norm, Load load, Use use) {
-        float sum = 0, spread = 0;
-        each([&](int at, float4 &quad) { quad = load(at); });
-        UNROLL for (float4 quad : x) sum += quad.x + quad.y + quad.z + quad.w;
-        const float mean = warp_sum(sum) / float(width);
-        each([&](int, float4 &quad) {
-            quad = {quad.x - mean, quad.y - mean, quad.z - mean, quad.w - mean};
-            spread += squares(quad);
-        });
-        const float by = rsqrtf(warp_sum(spread) / float(width) + norm.epsilon);
-        each([&](int at, float4 &q) {
-            const float4 w = __ldg(reinterpret_cast<const float4 *>(norm.weight) + at);
-            const float4 b = __ldg(reinterpret_cast<const float4 *>(norm.bias) + at);
-            q = {q.x * by * w.x + b.x, q.y * by * w.y + b.y, q.z * by * w.z + b.z, q.w * by * w.w + b.w};
-            use(at, q);
-        });
-    }
-};
-
-template <Type TYPE> DEVICE void store_quad(void *to, size_t at, float4 x) {
-    if (TYPE == Type::FP32)
-        static_cast<float4 *>(to)[at] = x;
-    else if (TYPE == Type::FP16)
-        static_cast<uint2 *>(to)[at] = {pack_fp16(x.x, x.y), pack_fp16(x.z, x.w)};
-    else
-        static_cast<ushort2 *>(to)[at] = {pack_fp8({x.x, x.y}), pack_fp8({x.z, x.w})};
 }
 
 // Rows are taken last first: the product before this pass has just left the last rows in L2, and the one after it

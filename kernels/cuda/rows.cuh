@@ -13,11 +13,6 @@ struct DeviceBatch {
     int *positions, *owners; // for each row: its place in its sequence, and which that is
 };
 
-struct DeviceNorm {
-    const float *weight, *bias; // NULL if it is absent
-    float epsilon;
-};
-
 struct DeviceEmbedding {
     const float *tokens, *positions;
     DeviceNorm norm;

@@ -156,12 +156,13 @@ cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, con
     product.weight = weight;
     product.biases = product.column_scales + outputs;
     product.frequencies = product.biases + outputs;
+    product.rotates = std::any_of(&columns[2 * outputs], &columns[3 * outputs], [](float f) { return f != 0; });
     float *scales = const_cast<float *>(product.column_scales), *longest = scales + 3 * outputs;
 
     for (int part = 0; part < parts; part++) {
         const tensor &stored = from.weight[part];
         CUDA_TRY(staging.reserve(tensor_bytes(&stored)));
-        CUDA_TRY(cudaMemcpyAsync(staging.bytes(), stored.data, tensor_bytes(&stored), cudaMemcpyHostToDevice, stream));
+        CUDA_TRY(uploader.copy(staging.bytes(), stored.data, tensor_bytes(&stored), stream));
         convert_row<<<rows, 32, 0, stream>>>(staging.bytes(), stored.dtype, inputs, placement_of(part), type, weight,
                                              scales, longest);
         CUDA_TRY(cudaGetLastError());

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/memory.cuh"
 #include "kernels/cuda/rows.cuh"
+#include "kernels/cuda/uploader.cuh"
 
 namespace fatseq {
 
@@ -22,7 +23,7 @@ public:
     cudaError_t load_linear(const linear_weights &from, Type type, const backend_config &config, DeviceLinear *to,
                             cudaStream_t stream);
 
-    // Frees what only loading needs.
+    // Frees the GPU memory that only loading needs.
     void rest() { staging.release(); }
 
 private:
@@ -31,6 +32,7 @@ private:
 
     Arena arena;
     Buffer staging;
+    Uploader uploader;
 };
 
 } // namespace fatseq

@@ -46,6 +46,7 @@ template <int PENDING> DEVICE void wgmma_wait() {
 #define NAMES_48 NAMES_36 ",%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define NAMES_64 NAMES_48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define NAMES_80 NAMES_64 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
+#define NAMES_96 NAMES_80 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define FOUR(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])
 #define SIXTEEN(c, i) FOUR(c, i), FOUR(c, i + 4), FOUR(c, i + 8), FOUR(c, i + 12)
 #define VALUES_8(c) FOUR(c, 0), FOUR(c, 4)
@@ -57,6 +58,7 @@ template <int PENDING> DEVICE void wgmma_wait() {
 #define VALUES_48(c) VALUES_32(c), SIXTEEN(c, 32)
 #define VALUES_64(c) VALUES_48(c), SIXTEEN(c, 48)
 #define VALUES_80(c) VALUES_64(c), SIXTEEN(c, 64)
+#define VALUES_96(c) VALUES_80(c), SIXTEEN(c, 80)
 
 // d = a b + (add ? d : 0). `add` is known at compile time, and without it the compiler is told that d's old values
 // are dead. `operands` names a and b in the instruction.
@@ -83,6 +85,7 @@ FROM_SHARED(wgmma_fp16, "m64n64k16.f32.f16.f16", "1, 1, 0, 0", 32, 33)
 FROM_SHARED(wgmma_fp16, "m64n96k16.f32.f16.f16", "1, 1, 0, 0", 48, 49)
 FROM_SHARED(wgmma_fp16, "m64n128k16.f32.f16.f16", "1, 1, 0, 0", 64, 65)
 FROM_SHARED(wgmma_fp16, "m64n160k16.f32.f16.f16", "1, 1, 0, 0", 80, 81)
+FROM_SHARED(wgmma_fp16, "m64n192k16.f32.f16.f16", "1, 1, 0, 0", 96, 97)
 FROM_SHARED(wgmma_fp8, "m64n128k32.f32.e4m3.e4m3", "1, 1", 64, 65)
 FROM_SHARED(wgmma_fp8, "m64n160k32.f32.e4m3.e4m3", "1, 1", 80, 81)
 FROM_REGISTERS(wgmma_fp16, "m64n32k16.f32.f16.f16", "1, 1, 0", 16, 17, 18, 19, 20)

@@ -54,7 +54,7 @@ static void check_linear(const struct rig *rig, const char *name, const struct l
     struct backend *b = rig->backend;
     const size_t inputs = weights->weight[0].columns, outputs = weights->weight[0].rows * (to == SLOT_QKV ? 3 : 1);
     float *in = rig_read(rig, from), *before = rig_read(rig, SLOT_STREAM);
-    b->project(b, b->load_linear(b, weights));
+    b->project(b, NULL, b->load_linear(b, weights));
     float *out = rig_read(rig, to);
     struct distance distance = {0};
     for (int row = rig->rows - 1, sequence = rig->batch->sequences - 1; row >= 0; row -= sample_step(rig)) {
@@ -72,15 +72,31 @@ static void check_linear(const struct rig *rig, const char *name, const struct l
     free(out);
 }
 
+// Another norm runs in between, so that rows which are read before they are made would show.
+static void check_norm_within(const struct rig *rig, const struct linear_weights *weights, enum slot to) {
+    struct backend *b = rig->backend;
+    struct norm_weights other = rig->model->layers->attention_norm;
+    other.weight = other.bias;
+    float *apart = rig_read(rig, to);
+    b->normalize(b, b->load_norm(b, &other));
+    b->project(b, b->load_norm(b, &rig->model->layers->attention_norm), b->load_linear(b, weights));
+    float *within = rig_read(rig, to);
+    assert_true(!memcmp(apart, within, sizeof(float) * rig->rows * weights->weight[0].rows * (to == SLOT_QKV ? 3 : 1)));
+    free(apart);
+    free(within);
+}
+
 static void check_layer(const struct model_family *family, int heads, int head_size) {
     struct rig rig = open_with_stream(family, heads, head_size);
     const struct layer_weights *layer = rig.model->layers;
     check_norm(&rig);
     check_linear(&rig, "qkv", &layer->qkv, SLOT_NORMED, SLOT_QKV);
+    check_norm_within(&rig, &layer->qkv, SLOT_QKV);
     rig.backend->attend(rig.backend);
     check_linear(&rig, "out", &layer->attention_out, SLOT_CONTEXT, SLOT_STREAM);
     check_norm(&rig);
     check_linear(&rig, "up", &layer->up, SLOT_NORMED, SLOT_HIDDEN);
+    check_norm_within(&rig, &layer->up, SLOT_HIDDEN);
     check_linear(&rig, "down", &layer->down, SLOT_HIDDEN, SLOT_STREAM);
     rig_close(&rig);
 }
@@ -173,13 +189,11 @@ static float *run_layer(const struct rig *rig, const struct packed_batch *batch)
         scales[i] = 1;
     b->begin(b, batch);
     b->embed(b, b->load_embedding(b, &rig->model->embedding), scales);
-    b->normalize(b, b->load_norm(b, &layer->attention_norm));
-    b->project(b, b->load_linear(b, &layer->qkv));
+    b->project(b, b->load_norm(b, &layer->attention_norm), b->load_linear(b, &layer->qkv));
     b->attend(b);
-    b->project(b, b->load_linear(b, &layer->attention_out));
-    b->normalize(b, b->load_norm(b, &layer->feed_forward_norm));
-    b->project(b, b->load_linear(b, &layer->up));
-    b->project(b, b->load_linear(b, &layer->down));
+    b->project(b, NULL, b->load_linear(b, &layer->attention_out));
+    b->project(b, b->load_norm(b, &layer->feed_forward_norm), b->load_linear(b, &layer->up));
+    b->project(b, NULL, b->load_linear(b, &layer->down));
     b->emit(b, NULL, &out);
     rig_finish(rig);
     return out.tokens;
