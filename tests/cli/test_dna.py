@@ -199,17 +199,8 @@ def test_answers_on_windows(embed_dna, tmp_path):
     run("export", "g.sqlite", "-o", "x.h5", "--per-residue")
     with h5py.File("x.h5") as file:
         assert list(file["chr1:961-1000"].attrs["starts"]) == [*range(961, 997, 6), *range(997, 1001)]
-    [hit] = table(
-        run(
-            "search",
-            "g.sqlite",
-            write(tmp_path / "q.fa", {"q": GENOME["chr1 first"][240:360]}),
-            "-k",
-            1,
-            "--device",
-            "cpu",
-        ).stdout
-    )
+    piece = write(tmp_path / "q.fa", {"q": GENOME["chr1 first"][240:360]})
+    [hit] = table(run("search", "g.sqlite", piece, "-k", 1, "--device", "cpu").stdout)
     assert (hit["target"], hit["target_start"], hit["target_stop"], hit["score"]) == ("chr1", "241", "360", "1.000000")
     embed_dna(write(tmp_path / "other.fa", {"chr1": dna(50, 9)}), "-o", "g.sqlite")
     assert "ambiguous" in run("get", "g.sqlite", "chr1", status=3).stderr
