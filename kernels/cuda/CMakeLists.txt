@@ -20,6 +20,8 @@ install(TARGETS fatseq_attention)
 
 # cuBLASLt is opened on first use, so its folder goes on the search path without the library being linked.
 add_library(cuda_module MODULE ${module_sources} gemm_hopper.cu)
+target_compile_options(cuda_module PRIVATE -Xcompiler=-fopenmp)
+target_link_options(cuda_module PRIVATE -fopenmp)
 target_link_libraries(cuda_module PRIVATE fatseq_attention base ${CMAKE_DL_LIBS})
 set(toolkit_libraries ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib64)
 set_target_properties(cuda_module PROPERTIES

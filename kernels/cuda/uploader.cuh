@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <future>
+#include <omp.h>
 
 #include "kernels/cuda/check.cuh"
 
@@ -26,7 +26,7 @@ public:
 
     // `from` is not needed once this returns.
     cudaError_t copy(char *to, const void *from, size_t bytes, cudaStream_t stream) {
-        if (bytes <= SHARE)
+        if (bytes <= SMALL)
             return cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream);
         for (size_t at = 0; at < bytes; at += PIECE, turn ^= 1) {
             Pinned &buffer = buffers[turn];
@@ -43,7 +43,8 @@ public:
     }
 
 private:
-    static constexpr size_t THREADS = 4, SHARE = 2 << 20, PIECE = THREADS * SHARE;
+    static constexpr int MOST_THREADS = 8;
+    static constexpr size_t SMALL = 2 << 20, SHARE = 1 << 18, PIECE = 8 << 20;
 
     struct Pinned {
         char *data = nullptr;
@@ -51,16 +52,10 @@ private:
     } buffers[2];
     int turn = 0;
 
-    // A share for which no thread can be started is copied by `wait`.
     static void fill(char *to, const char *from, size_t size) {
-        std::future<void> others[THREADS];
-        for (size_t at = SHARE; at < size; at += SHARE)
-            others[at / SHARE] = std::async([=] { memcpy(to + at, from + at, std::min(SHARE, size - at)); });
-        memcpy(to, from, std::min(SHARE, size));
-        for (const auto &other : others) {
-            if (other.valid())
-                other.wait();
-        }
+#pragma omp parallel for num_threads(std::min(MOST_THREADS, omp_get_max_threads()))
+        for (size_t at = 0; at < size; at += SHARE)
+            memcpy(to + at, from + at, std::min(SHARE, size - at));
     }
 };
 
