@@ -141,7 +141,9 @@ enum status store_enter_wal(struct store *store, struct error *error) {
     if (!is_local(store->descriptor))
         return sql_script(store, "PRAGMA journal_mode = DELETE", error);
     store->in_wal = true;
-    return sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error);
+    // A short log is copied into the file while the devices work, and not all at the end.
+    return sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64",
+                      error);
 }
 
 // Any other open connection prevents this, and SQLite does not wait for it.
