@@ -73,6 +73,19 @@ def best_seconds(model: Any, sequences: list[str], tokens: int, every: int) -> f
     return total
 
 
+@torch.inference_mode()
+def bare_product_seconds(model: Any, tokens: int, rows: int = 65536, rounds: int = 10) -> float:
+    """What cuBLAS takes for the model's linear layers and nothing else, timed long enough to meet the power limit."""
+    weights = [module.weight for module in model.modules() if isinstance(module, torch.nn.Linear)]
+    inputs = {weight.shape[1]: weight.new_empty(rows, weight.shape[1]).normal_() for weight in weights}
+    for repeats in (2, rounds):
+        started = time.perf_counter()
+        for weight in weights * repeats:
+            product = inputs[weight.shape[1]] @ weight.T
+        product[0, 0].item()
+    return (time.perf_counter() - started) / rounds * tokens / rows
+
+
 def process_seconds(*command: Any) -> float:
     started = time.perf_counter()
     subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
@@ -100,6 +113,7 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
     result = {
         "proteome": ours["wall"],
         "proteome_model_time": ours["model_seconds"],
+        "proteome_gib": ours["peak_gpu_memory"] / 2**30,
         "titin": ours["longest"],
         "titin_alone": titin["longest"],
         "titin_gib": titin["peak_gpu_memory"] / 2**30,
@@ -131,17 +145,19 @@ def other_family(name: str, folder: Path, model: Any, every: int) -> dict[str, A
     if family == "esmc":
         ours = fatseq(PROTEOME, folder, "--device", "cuda")
         theirs = best_seconds(encoder, [letters for _, letters in read_fasta(PROTEOME)], 65536, every)
+        count = ours["residues"] + 2 * ours["embedded"]
     else:
         tokens = model.config.max_position_embeddings - 2
         ours = fatseq(GENOME, folder, "--device", "cuda", "--window", str(6 * (tokens - 1)), "--step", "500")
         batch = ["A" * (tokens - 2)] * (65536 // tokens)  # only the number of tokens matters
         each = min(model_seconds(encoder, batch) for _ in range(3)) / len(batch)
-        theirs = each * ours["embedded"]
+        theirs, count = each * ours["embedded"], tokens * ours["embedded"]
     return {
         "wall": ours["wall"],
         "model_time": ours["model_seconds"],
         "transformers": theirs,
         "ratio": theirs / ours["wall"],
+        "bare_products": bare_product_seconds(encoder, count),
     }
 
 
