@@ -54,7 +54,8 @@ add_library(io STATIC
     io/mutations.c io/pickle.c io/piece.c io/process.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
     io/text_stream.c io/torch_file.c
     io/export/table.c io/export/writer.c
-    io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/runs.c
+    io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
+    io/store/runs.c
     io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c ${schema_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
 
@@ -95,7 +96,7 @@ target_link_libraries(model PUBLIC kernels io)
 embed_text(pipelines/report.html REPORT_PAGE report_source)
 add_library(pipelines STATIC
     pipelines/batch.c pipelines/check.c pipelines/cleaning.c pipelines/collection.c pipelines/compute.c
-    pipelines/crew.c pipelines/dispatch.c pipelines/embed.c pipelines/estimate.c pipelines/export.c
+    pipelines/context.c pipelines/crew.c pipelines/dispatch.c pipelines/embed.c pipelines/estimate.c pipelines/export.c
     pipelines/fetch.c pipelines/intake.c pipelines/launch.c pipelines/marginals.c pipelines/merge.c
     pipelines/outputs.c pipelines/passes.c pipelines/projection.c pipelines/reading.c pipelines/recipe.c
     pipelines/report.c pipelines/score.c pipelines/search.c pipelines/selection.c pipelines/shard_set.c

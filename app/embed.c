@@ -77,6 +77,8 @@ enum status command_embed(const struct arguments *arguments, struct error *error
         .database = database,
         .devices = flags_devices(arguments),
         .command = arguments->command_line,
+        .like = arguments->values[FLAG_REUSE],
+        .reuse = arguments->values[FLAG_REUSE],
         .replace = arguments->values[FLAG_REPLACE],
     };
     TRY(flags_inputs(arguments, 0, &options.inputs, error));

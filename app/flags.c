@@ -18,7 +18,8 @@ static const struct {
     [FLAG_LAYER] = {"layer", "L", "which of the stored layers [the highest]", 0, 0},
     [FLAG_POOL] = {"pool", "P", "mean, cls or max; embed takes several, with commas [mean]", 0, 0},
     [FLAG_PER_RESIDUE] = {"per-residue", NULL, "a vector for each residue, or each token of DNA", 0, 0},
-    [FLAG_CONTEXT] = {"context", "C", "past the trained length: full, local or windows [full]", 0, 0},
+    [FLAG_CONTEXT] = {"context", "C", "how a long sequence gets its one result: auto, full, local or windows [auto]", 0,
+                      0},
     [FLAG_TOP_KEYS] = {"top-keys", "K", "attend to the strongest keys only: a count or a share (approximate)", 0, 0},
     [FLAG_TRIM] = {"trim", "T", "how to find those: tiles, which saves time, or exact, which costs it [tiles]", 0, 0},
     [FLAG_WINDOW] = {"window", "N", "cut sequences into regions of this many letters, each with its own row", 1 << 24,
@@ -49,10 +50,12 @@ static const struct {
     [FLAG_MASK_EVERY] = {"mask-every", "N", "mask every Nth residue at once, for N passes in all [one at a time]",
                          INT32_MAX, 0},
     [FLAG_REPLACE] = {"replace", NULL, "drop the records of earlier inputs, and reuse their vectors", 0, 0},
+    [FLAG_REUSE] = {"reuse", "DB", "take DB's settings, and copy those of its vectors that --context leaves the same",
+                    0, 0},
     [FLAG_ALPHABET] = {"alphabet", "A", "protein or dna [judged from each file's letters]", 0, 0},
     [FLAG_MAX_LENGTH] = {"max-length", "N",
-                         "skip sequences with more letters [what makes 262,144 tokens of full attention]", MOST_LETTERS,
-                         0},
+                         "skip sequences with more letters [16,777,216; 262,144 tokens of DNA or full attention]",
+                         MOST_LETTERS, 0},
     [FLAG_HEAD_SIZE] = {"head-size", "N", "attention: 16, 24, 32, 48, 64 or 128 [each in turn]", 128, 0},
     [FLAG_HEADS] = {"heads", "N", "attention: how many heads", 256, 20},
     [FLAG_LENGTH] = {"length", "N", "tokens in a sequence [attention: 16384 on a GPU, else 2048; model: 512]", 1 << 22,
@@ -177,7 +180,7 @@ struct output_request flags_request(const struct arguments *arguments) {
                                    values[FLAG_WINDOW],
                                    values[FLAG_STEP],
                                    values[FLAG_STRAND],
-                                   values[FLAG_PER_RESIDUE] != NULL};
+                                   .per_residue = values[FLAG_PER_RESIDUE] != NULL};
 }
 
 struct device_options flags_devices(const struct arguments *arguments) {

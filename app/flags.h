@@ -25,6 +25,7 @@ enum flag {
     FLAG_STRAND,
     FLAG_SHARD,
     FLAG_REPLACE,
+    FLAG_REUSE,
     FLAG_IDS,
     FLAG_ID,
     FLAG_MEAN,

@@ -4,16 +4,28 @@
 #include "app/commands.h"
 #include "app/console.h"
 
-static enum status print_score(void *line, const char *name, double value, struct error *error) {
-    text_add_cell(line, name, "");
-    text_printf(line, "\t%.6f\n", value);
-    return print_text(line, error);
+struct printer {
+    struct text line;
+    bool perplexities, titled;
+};
+
+// Only a wild type past the trained length adds a third column, so that other scans keep their two.
+static enum status print_score(void *context, const char *name, double value, bool beyond, struct error *error) {
+    struct printer *printer = context;
+    const bool marked = beyond && !printer->perplexities;
+    if (!printer->titled)
+        text_printf(&printer->line, "%s%s\n", printer->perplexities ? "id\tpseudo_perplexity" : "mutation\tscore",
+                    marked ? "\tbeyond_trained_length" : "");
+    printer->titled = true;
+    text_add_cell(&printer->line, name, "");
+    text_printf(&printer->line, "\t%.6f%s\n", value, marked ? "\t1" : "");
+    return print_text(&printer->line, error);
 }
 
 enum status command_score(const struct arguments *arguments, struct error *error) {
     const char *method = arguments->values[FLAG_METHOD], *offset = arguments->values[FLAG_OFFSET];
     const struct observer *observer;
-    struct text line = {0};
+    struct printer printer = {0};
     struct score_options options = {
         .request = flags_request(arguments),
         .devices = flags_devices(arguments),
@@ -22,7 +34,7 @@ enum status command_score(const struct arguments *arguments, struct error *error
         .offset = 1,
         .mask_every = arguments->numbers[FLAG_MASK_EVERY],
         .report = print_score,
-        .context = &line,
+        .context = &printer,
     };
     if (options.method == SCORE_METHOD_COUNT)
         return FAIL(error, STATUS_USAGE, "--method is masked-marginals, wt-marginals or pseudo-perplexity, not \"%s\"",
@@ -31,8 +43,8 @@ enum status command_score(const struct arguments *arguments, struct error *error
         return FAIL(error, STATUS_USAGE, "--offset takes a whole number, not \"%s\"", offset);
     TRY(flags_inputs(arguments, 0, &options.inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
-    text_printf(&line, "%s\n", options.method == SCORE_PERPLEXITY ? "id\tpseudo_perplexity" : "mutation\tscore");
+    printer.perplexities = options.method == SCORE_PERPLEXITY;
     const enum status status = score(&options, observer, error);
-    text_free(&line);
+    text_free(&printer.line);
     return status;
 }

@@ -40,7 +40,7 @@ enum status command_search(const struct arguments *arguments, struct error *erro
     struct search_options options = {
         .id = arguments->values[FLAG_ID],
         .queries = arguments->operand_count > 1 ? arguments->operands[1] : NULL,
-        .embed = {.request = {.model = arguments->values[FLAG_MODEL]},
+        .embed = {.request = {.model = arguments->values[FLAG_MODEL], .context = arguments->values[FLAG_CONTEXT]},
                   .devices = flags_devices(arguments),
                   .command = arguments->command_line},
         .k = arguments->numbers[FLAG_HITS],
@@ -49,6 +49,8 @@ enum status command_search(const struct arguments *arguments, struct error *erro
     };
     if (!options.id == !options.queries)
         return FAIL(error, STATUS_USAGE, "give either a file of queries or --id; see fatseq search --help");
+    if (arguments->values[FLAG_CONTEXT] && (options.id || file_is_sqlite(options.queries)))
+        return FAIL(error, STATUS_USAGE, "--context is for queries that have yet to be embedded, and these have been");
     if (options.queries && file_is_sqlite(options.queries) && !file_is_sqlite(request.path) &&
         !access(request.path, F_OK))
         return FAIL(error, STATUS_USAGE, "the database comes first: fatseq search %s %s", options.queries,

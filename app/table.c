@@ -9,7 +9,8 @@ const struct command COMMANDS[] = {
      "missing. An existing database's settings take the place of the defaults. Without -o, proteins.fasta goes to\n"
      "proteins.sqlite in this folder.\n",
      "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
-     SHAPING | SCREENING | WITH(QUIET) | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(JSON),
+     SHAPING | SCREENING | WITH(QUIET) | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(REUSE) |
+         WITH(JSON),
      command_embed},
     {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
      "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,
@@ -27,12 +28,12 @@ const struct command COMMANDS[] = {
      CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(IDS) | WITH(MEAN) | WITH(ALLOW_INCOMPLETE) | WITH(QUIET),
      command_export},
     {"search", "DB (QUERIES | --id ID)", "find the nearest records, exactly",
-     "QUERIES is a sequence file, which is embedded with the database's settings, or another database. --model is "
-     "only\n"
-     "for weights that have moved.\n",
+     "QUERIES is another database, or a sequence file, which is embedded with the database's settings unless "
+     "--context\n"
+     "says otherwise. --model is only for weights that have moved.\n",
      "search swissprot.sqlite unknown.fasta -k 5", 1, 2,
-     CHOOSING | WITH(ID) | WITH(HITS) | WITH(METRIC) | WITH(ALLOW_INCOMPLETE) | WITH(MODEL) | WITH(ALPHABET) |
-         WITH(DEVICE) | WITH(THREADS) | WITH(QUIET),
+     CHOOSING | WITH(ID) | WITH(HITS) | WITH(METRIC) | WITH(ALLOW_INCOMPLETE) | WITH(MODEL) | WITH(CONTEXT) |
+         WITH(ALPHABET) | WITH(DEVICE) | WITH(THREADS) | WITH(QUIET),
      command_search},
     {"sql", "DB STATEMENT", "run a query that only reads",
      "cosine(a, b), distance(a, b) and to_json(a) take vectors.\n",

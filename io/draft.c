@@ -6,6 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool path_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 static enum status failure(const struct draft *draft, struct error *error) {
     return FAIL(error, STATUS_FAILED, "cannot write %s: %s", draft->path, strerror(errno));
 }

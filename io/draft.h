@@ -6,6 +6,9 @@
 
 #include "base/system.h"
 
+// Whether both name one file that is there.
+bool path_is_same_file(const char *a, const char *b);
+
 // Starts zeroed. Writes to `file` need no checks of their own: draft_check and draft_close see their failure.
 struct draft {
     FILE *file;

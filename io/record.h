@@ -35,7 +35,6 @@ struct record {
     int64_t tokens;      // without the special ones
     double work;
     int64_t sequence; // for the taker's use
-    int32_t pick;     // the residue whose row stands in for the first token's, from 1, or 0
 
     // What the summary tells
     const char *path;

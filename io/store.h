@@ -115,6 +115,13 @@ enum status store_put_rows(struct store *store, int64_t sequence, int layer, str
 enum status store_put_outcome(struct store *store, int64_t sequence, const struct sequence_outcome *outcome,
                               struct error *error);
 
+// Makes the results of `from` available to store_reuse_result, for the rest of the run.
+enum status store_offer_results(struct store *store, struct store *from, struct error *error);
+
+// Copies the result for a record whose sequence is to be computed, if `from` has one.
+enum status store_reuse_result(struct store *store, struct store *from, const struct record *record, bool *copied,
+                               struct error *error);
+
 // Summaries
 
 struct store_counts {
@@ -124,6 +131,11 @@ struct store_counts {
 };
 
 enum status store_count(struct store *store, struct store_counts *counts, struct error *error);
+
+// Counts the records with a result that have more tokens than `letters` letters make. For DNA with unknown bases, a few
+// that are just short of it may be counted.
+enum status store_count_longer(struct store *store, int64_t letters, int64_t *count, struct error *error);
+
 struct json_t *counts_json(const struct store_counts *counts); // an object; NULL without memory
 
 #endif

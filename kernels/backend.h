@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/tensor.h"
 #include "kernels/attention_rule.h"
+#include "kernels/windows.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -64,18 +65,31 @@ struct embedding_weights {
     int32_t dropped_token;    // whose row counts as zeros, or -1
 };
 
+struct row_range {
+    int32_t first, count;
+};
+
 struct packed_batch {
     int32_t sequences;
     const int32_t *offsets; // sequences + 1 of them: sequence i has tokens offsets[i] to offsets[i + 1] - 1
     const int32_t *tokens;
-    int32_t lead, trail;  // special tokens at each end of a sequence, which mean and max pooling leave out
-    const int32_t *picks; // the position in each sequence that POOL_CLS takes; NULL for the first
+    int32_t lead, trail;          // special tokens at each end of a sequence, which mean and max pooling leave out
+    const struct window *windows; // one for each sequence; NULL if all of them are whole
+    const struct row_range *kept; // the rows that a readout takes; NULL for all
+    int32_t kept_ranges;
 };
 
 // Where `emit` puts a layer's results. The memory is the caller's, and is filled once `finish` has returned.
+//
+// The rows that a window finishes are blended with those of the windows before it, and only they are pooled.
 struct readout {
     float *pooled[POOL_COUNT]; // [sequences][width], or NULL
-    float *tokens;             // [tokens][width], or NULL
+    float *tokens;             // the kept rows end to end, or NULL
+
+    // Only for a batch with windows
+    double *sums;         // [sequences][width]: with POOL_MEAN, the sum of the rows that each window pools
+    const float *carried; // the `carry` of the batch before, if the first window has earlier ones
+    float *carry;         // [window size][width]: the weighted sums of the rows that the last window leaves unfinished
 };
 
 // Asked from any thread, at least every second or so. Once it says yes, the batch ends with STATUS_STOPPED.

@@ -32,7 +32,7 @@ static float *embedding_scales(const struct model *model, const struct packed_ba
 }
 
 enum status encoder_forward(struct encoder *encoder, const struct packed_batch *batch, const struct tap *taps,
-                            int tap_count, struct error *error) {
+                            int tap_count, const struct layer_progress *progress, struct error *error) {
     struct backend *b = encoder->backend;
     float *scales = embedding_scales(encoder->model, batch);
     if (!scales)
@@ -50,6 +50,8 @@ enum status encoder_forward(struct encoder *encoder, const struct packed_batch *
             b->project(b, NULL, layer->attention_out);
             b->project(b, layer->feed_forward_norm, layer->up);
             b->project(b, NULL, layer->down);
+            if (progress)
+                progress->advance(progress->context, progress->work / taps[tap_count - 1].layer);
         }
         b->emit(b, done == encoder->model->description.layers ? encoder->final_norm : NULL, &tap->readout);
     }

@@ -25,9 +25,16 @@ void encoder_tokenize(const struct encoder *encoder, const char *letters, int64_
 // Writes `tokens` between the special ones, and gives how many that makes. The two may overlap.
 int32_t encoder_frame(const struct encoder *encoder, const int32_t *tokens, int32_t count, int32_t *out);
 
-// `taps` are in rising order, and none is past the encoder's depth.
+// Is told an equal share of `work` as each layer is done.
+struct layer_progress {
+    void (*advance)(void *context, double work);
+    void *context;
+    double work;
+};
+
+// `taps` are in rising order, and none is past the encoder's depth. `progress` may be NULL.
 enum status encoder_forward(struct encoder *encoder, const struct packed_batch *batch, const struct tap *taps,
-                            int tap_count, struct error *error);
+                            int tap_count, const struct layer_progress *progress, struct error *error);
 
 void encoder_close(struct encoder *encoder);
 

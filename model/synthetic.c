@@ -106,6 +106,6 @@ struct packed_batch *synthetic_batch(const struct tokenizer *tokenizer, const in
         offsets[i + 1] = offsets[i] + lengths[i % kinds];
     for (size_t i = 0; i < rows; i++)
         tokens[i] = 4 + (int32_t)(random_next(&seed) % 20);
-    *batch = (struct packed_batch){sequences, offsets, tokens, tokenizer->lead, tokenizer->trail, NULL};
+    *batch = (struct packed_batch){sequences, offsets, tokens, tokenizer->lead, .trail = tokenizer->trail};
     return batch;
 }

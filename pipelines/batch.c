@@ -1,17 +1,51 @@
 // The layout of a batch's results.
 #include "pipelines/batch.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct batch *batch_create(const struct recipe *recipe, bool composite) {
+int32_t batch_first_pick(const struct batch_item *item, int32_t token) {
+    int32_t low = 0, high = item->pick_count;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (item->picks[middle] < token)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool batch_needs_window(const struct batch_item *item, struct windows windows, int32_t index) {
+    const int32_t start = window_start(windows, index);
+    return !item->picks || batch_first_pick(item, start) < batch_first_pick(item, start + windows.size);
+}
+
+struct batch_item batch_measure(const struct recipe *recipe, struct record *record, int32_t *picks,
+                                int32_t pick_count) {
+    const struct outputs *outputs = &recipe->outputs;
+    const struct windows windows = context_windows(outputs->context, record->tokens);
+    const int32_t special = recipe->model.trained_tokens - description_span(&recipe->model);
+    assert(!picks || (outputs->per_residue && !outputs->pooling_count));
+    struct batch_item item = {.record = record, .picks = picks, .pick_count = pick_count};
+    int64_t needed = 0;
+    for (int32_t index = 0; index < windows.count; index++)
+        needed += batch_needs_window(&item, windows, index) ? 1 + outputs->both_strands : 0;
+    item.load = needed * (windows.size + special);
+    item.work = (double)needed * outputs_window_work(outputs, &recipe->model, windows);
+    item.rows = !outputs->per_residue ? 0 : picks ? pick_count : record->tokens + special;
+    return item;
+}
+
+struct batch *batch_create(const struct recipe *recipe) {
     struct batch *batch = malloc(sizeof *batch);
     if (batch)
-        *batch = (struct batch){.outputs = &recipe->outputs, .model = &recipe->model, .composite = composite};
+        *batch = (struct batch){.outputs = &recipe->outputs, .model = &recipe->model};
     return batch;
 }
 
-bool batch_add(struct batch *batch, struct record *record) {
+bool batch_add(struct batch *batch, struct batch_item item) {
     if (batch->count == batch->capacity) {
         const int32_t capacity = 2 * batch->capacity + 16;
         struct batch_item *items = realloc(batch->items, capacity * sizeof *items);
@@ -20,19 +54,24 @@ bool batch_add(struct batch *batch, struct record *record) {
         batch->items = items;
         batch->capacity = capacity;
     }
-    batch->items[batch->count++] = (struct batch_item){.record = record, .first_token = batch->tokens};
-    const struct tokenizer *tokenizer = batch->model->family->tokenizer;
-    batch->tokens += tokenizer->lead + (int32_t)record->tokens + tokenizer->trail;
-    batch->load += outputs_load(batch->outputs, batch->model, record->tokens);
+    item.first_row = batch->row_count;
+    batch->items[batch->count++] = item;
+    batch->row_count += item.rows;
+    batch->load += item.load;
     return true;
 }
 
+size_t batch_result_bytes(const struct batch *batch, int64_t items, int64_t rows) {
+    const struct outputs *outputs = batch->outputs;
+    return sizeof(float) * outputs->layer_count * batch->model->width * (items * outputs->pooling_count + rows);
+}
+
 bool batch_allocate_results(struct batch *batch) {
-    const size_t per_row = sizeof(float) * batch->outputs->layer_count * batch->model->width;
-    batch->pooled = malloc(per_row * batch->outputs->pooling_count * batch->count);
-    if (batch->outputs->per_residue && per_row * batch->tokens < system_available_memory())
-        batch->rows = malloc(per_row * batch->tokens);
-    return batch->pooled && (batch->rows || !batch->outputs->per_residue);
+    const size_t row_bytes = batch_result_bytes(batch, 0, batch->row_count);
+    batch->pooled = malloc(batch_result_bytes(batch, batch->count, 0) + 1);
+    if (row_bytes && row_bytes < system_available_memory())
+        batch->rows = malloc(row_bytes);
+    return batch->pooled && (batch->rows || !row_bytes);
 }
 
 float *batch_pooled(const struct batch *batch, int layer, int pooling, int item) {
@@ -40,12 +79,18 @@ float *batch_pooled(const struct batch *batch, int layer, int pooling, int item)
     return batch->pooled + (kind * batch->count + item) * batch->model->width;
 }
 
-float *batch_rows(const struct batch *batch, int layer, int item) {
-    return batch->rows + ((size_t)layer * batch->tokens + batch->items[item].first_token) * batch->model->width;
+float *batch_row(const struct batch *batch, int layer, int64_t row) {
+    return batch->rows + (size_t)(layer * batch->row_count + row) * batch->model->width;
 }
 
 float *batch_letter_rows(const struct batch *batch, int layer, int item) {
-    return batch_rows(batch, layer, item) + (size_t)batch->model->family->tokenizer->lead * batch->model->width;
+    const struct batch_item *own = &batch->items[item];
+    return batch_row(batch, layer, own->first_row + (own->picks ? 0 : batch->model->family->tokenizer->lead));
+}
+
+void batch_fail(struct batch *batch, int item, const char *cause) {
+    batch->items[item].outcome.failed = true;
+    batch->items[item].outcome.note = cause;
 }
 
 static bool all_finite(const float *values, size_t count) {
@@ -60,12 +105,13 @@ static bool all_finite(const float *values, size_t count) {
 
 bool batch_is_finite(const struct batch *batch, int item) {
     const size_t width = batch->model->width;
+    const int64_t rows = batch->items[item].picks ? batch->items[item].pick_count : batch->items[item].record->tokens;
     bool finite = true;
     for (int layer = 0; layer < batch->outputs->layer_count; layer++) {
         for (int pooling = 0; pooling < batch->outputs->pooling_count; pooling++)
             finite &= all_finite(batch_pooled(batch, layer, pooling, item), width);
         if (batch->rows)
-            finite &= all_finite(batch_letter_rows(batch, layer, item), batch->items[item].record->tokens * width);
+            finite &= all_finite(batch_letter_rows(batch, layer, item), rows * width);
     }
     return finite;
 }
@@ -124,8 +170,10 @@ enum status batch_store(const struct batch *batch, int item, struct store *store
 void batch_free(struct batch *batch) {
     if (!batch)
         return;
-    for (int i = 0; i < batch->count; i++)
+    for (int i = 0; i < batch->count; i++) {
         free(batch->items[i].record);
+        free(batch->items[i].picks);
+    }
     free(batch->items);
     free(batch->pooled);
     free(batch->rows);

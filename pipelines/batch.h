@@ -6,35 +6,50 @@
 
 struct batch_item {
     struct record *record;
-    int32_t first_token;
+    int32_t *picks, pick_count; // the only tokens whose rows are wanted, from 0 and rising; NULL for all
+    int64_t load;               // the tokens of all the windows that it needs, special ones included
+    double work;                // their floating-point operations
+    int64_t first_row, rows;    // of the per-residue results: a row for each pick, or for each token, special or not
     struct sequence_outcome outcome;
 };
 
 struct batch {
     const struct outputs *outputs;
     const struct model_description *model;
-    bool composite; // each item takes several passes through the model
     int32_t count, capacity;
-    int32_t tokens; // of its items, special ones included
-    int64_t load;   // of their passes
+    int64_t load, row_count;
     struct batch_item *items;
 
     struct error failure; // if the whole batch came to nothing
     float *pooled;        // [layer][pooling][item][width]
-    float *rows;          // [layer][token][width], for per-residue output
+    float *rows;          // [layer][row][width], for per-residue output
 };
 
-struct batch *batch_create(const struct recipe *recipe, bool composite); // NULL without memory
+// Works out what an item takes. With picks, the outputs must have rows and no poolings.
+struct batch_item batch_measure(const struct recipe *recipe, struct record *record, int32_t *picks, int32_t pick_count);
 
-// Takes the record over, unless it fails for lack of memory.
-bool batch_add(struct batch *batch, struct record *record);
+// The place among an item's picks of the first one from `token` on.
+int32_t batch_first_pick(const struct batch_item *item, int32_t token);
+
+// An item with picks needs only the windows that hold one.
+bool batch_needs_window(const struct batch_item *item, struct windows windows, int32_t index);
+
+struct batch *batch_create(const struct recipe *recipe); // NULL without memory
+
+// Takes the item's record and picks over, unless it fails for lack of memory.
+bool batch_add(struct batch *batch, struct batch_item item);
+
+// The size of the results of `items` items that have `rows` rows in all.
+size_t batch_result_bytes(const struct batch *batch, int64_t items, int64_t rows);
 
 bool batch_allocate_results(struct batch *batch);
 
 // `layer` and `pooling` index the lists in the outputs.
 float *batch_pooled(const struct batch *batch, int layer, int pooling, int item);
-float *batch_rows(const struct batch *batch, int layer, int item);        // from the item's first token on
-float *batch_letter_rows(const struct batch *batch, int layer, int item); // from that of its first letters on
+float *batch_row(const struct batch *batch, int layer, int64_t row);
+float *batch_letter_rows(const struct batch *batch, int layer, int item); // of its letters' tokens, or of its picks
+
+void batch_fail(struct batch *batch, int item, const char *cause);
 
 bool batch_is_finite(const struct batch *batch, int item);
 

@@ -8,8 +8,12 @@
 
 enum { SAMPLE_BYTES = 1 << 20 };
 
+// One vector for a whole chromosome is seldom meant, so DNA keeps the limit unless a flag asks for more.
 static int64_t most_tokens(const struct reading *reading) {
-    const bool limited = !reading->options.max_length && reading->outputs.context == CONTEXT_FULL;
+    const enum context context = reading->outputs.context.kind;
+    const bool is_dna = reading->model.family->tokenizer->alphabet == &DNA;
+    const bool limited =
+        !reading->options.max_length && (context == CONTEXT_FULL || (context == CONTEXT_AUTO && is_dna));
     return limited ? MOST_SPAN_TOKENS - reading->model.trained_tokens + description_span(&reading->model)
                    : MOST_LETTERS;
 }
@@ -68,7 +72,7 @@ static void judge_cleaned(const struct reading *reading, struct record *draft, c
                      as_things(draft->length, alphabet->unit).text);
     else if (draft->tokens > most_tokens(reading))
         error_format(note, STATUS_BAD_INPUT,
-                     "%s tokens is more than attention takes at once; cut it up with --window, or raise --max-length",
+                     "%s tokens is more than one record usually has; cut it up with --window, or raise --max-length",
                      as_count(draft->tokens).text);
     else if ((draft->replaced = cleaning.replaced))
         error_format(note, STATUS_OK, "%s read as %c, first '%c' at %s %" PRId64,

@@ -13,7 +13,8 @@ struct computer {
 
     struct encoder *encoder;
     struct encoder *careful; // fp32, opened when a result is not finite
-    int32_t token_limit;     // set once a batch has run out of memory
+    int32_t token_limit;     // of a pass; it falls when memory runs out
+    _Atomic double work;     // floating-point operations so far, for other threads to read
 };
 
 // A sequence that cannot be computed is marked failed. Only a stop or a fault of the device is an error.

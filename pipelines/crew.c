@@ -27,7 +27,7 @@ struct crew {
     const struct observer *observer;
     const struct recipe *recipe;
     int32_t batch_tokens;
-    struct batch *open[2]; // being filled: plain and composite
+    struct batch *open; // being filled
     struct queue *loaded, *waiting, *finished;
     atomic_bool cancelled;
     int out, count;
@@ -91,15 +91,8 @@ enum status crew_start(const struct model *model, const struct recipe *recipe, c
     return crew->count == devices->count ? STATUS_OK : FAIL(error, STATUS_NO_MEMORY, "cannot start a thread");
 }
 
-// As many tokens as keep a batch's results small.
-static int64_t tokens_with_room(const struct recipe *recipe) {
-    const struct outputs *outputs = &recipe->outputs;
-    const int64_t row = (int64_t)sizeof(float) * recipe->model.width * outputs->layer_count;
-    return outputs->per_residue ? LARGEST_RESULT / row : 32 * (LARGEST_POOLED_RESULT / (row * outputs->pooling_count));
-}
-
 enum status crew_await(struct crew *crew, struct crew_description *description, struct error *error) {
-    int64_t suited = tokens_with_room(crew->recipe);
+    int32_t suited = INT32_MAX;
     *description = (struct crew_description){0};
     for (int i = 0; i < crew->count; i++) {
         const struct worker *worker = queue_pop(crew->loaded, -1);
@@ -114,7 +107,9 @@ enum status crew_await(struct crew *crew, struct crew_description *description, 
         description->precision = backend->precision;
         suited = worker->batch_tokens < suited ? worker->batch_tokens : suited;
     }
-    crew->batch_tokens = crew->batch_tokens ? crew->batch_tokens : (int32_t)suited;
+    crew->batch_tokens = crew->batch_tokens ? crew->batch_tokens : suited;
+    for (int i = 0; i < crew->count; i++)
+        crew->workers[i].computer.token_limit = crew->batch_tokens;
     return STATUS_OK;
 }
 
@@ -132,20 +127,29 @@ static void submit(struct crew *crew, struct batch **batch) {
     *batch = NULL;
 }
 
+static bool has_room(const struct crew *crew, const struct batch *batch, const struct batch_item *item) {
+    return batch->load + item->load <= crew->batch_tokens && batch->count < MOST_SEQUENCES &&
+           batch_result_bytes(batch, batch->count + 1, batch->row_count + item->rows) <=
+               (batch->row_count ? LARGEST_RESULT : LARGEST_POOLED_RESULT);
+}
+
 // A long sequence fills a device by itself, and alone its time is measured and not shared out.
-enum status crew_add(struct crew *crew, struct record *record, struct error *error) {
-    const struct recipe *recipe = crew->recipe;
-    const int64_t load = outputs_load(&recipe->outputs, &recipe->model, record->tokens);
-    const bool composite =
-        recipe->outputs.both_strands || outputs_windows(&recipe->outputs, &recipe->model, record->tokens) > 1;
-    struct batch *alone = NULL,
-                 **batch = load >= LONG_SEQUENCE || load >= crew->batch_tokens ? &alone : &crew->open[composite];
-    if (*batch && ((*batch)->load + load > crew->batch_tokens || (*batch)->count == MOST_SEQUENCES))
+enum status crew_add(struct crew *crew, struct record *record, int32_t *picks, int32_t pick_count,
+                     struct error *error) {
+    const struct batch_item item = batch_measure(crew->recipe, record, picks, pick_count);
+    const int32_t special = crew->recipe->model.trained_tokens - description_span(&crew->recipe->model);
+    const bool is_long = !picks && record->tokens + special >= LONG_SEQUENCE;
+    struct batch *alone = NULL, **batch = is_long || item.load >= crew->batch_tokens ? &alone : &crew->open;
+    if (*batch && !has_room(crew, *batch, &item))
         submit(crew, batch);
-    *batch = *batch ? *batch : batch_create(recipe, composite);
-    if (!*batch || !batch_add(*batch, record)) {
-        batch_free(alone);
+    *batch = *batch ? *batch : batch_create(crew->recipe);
+    if (!*batch || !batch_add(*batch, item)) {
+        if (*batch && !(*batch)->count) {
+            batch_free(*batch);
+            *batch = NULL;
+        }
         free(record);
+        free(picks);
         return FAIL_NO_MEMORY(error);
     }
     submit(crew, &alone);
@@ -153,8 +157,14 @@ enum status crew_add(struct crew *crew, struct record *record, struct error *err
 }
 
 void crew_flush(struct crew *crew) {
-    submit(crew, &crew->open[0]);
-    submit(crew, &crew->open[1]);
+    submit(crew, &crew->open);
+}
+
+double crew_work(const struct crew *crew) {
+    double work = 0;
+    for (int i = 0; i < crew->count; i++)
+        work += crew->workers[i].computer.work;
+    return work;
 }
 
 struct batch *crew_collect(struct crew *crew, double seconds) {
@@ -199,8 +209,7 @@ void crew_close(struct crew *crew) {
         encoder_close(crew->workers[i].computer.encoder);
         encoder_close(crew->workers[i].computer.careful);
     }
-    batch_free(crew->open[0]);
-    batch_free(crew->open[1]);
+    batch_free(crew->open);
     queue_destroy(crew->loaded, release_nothing);
     queue_destroy(crew->waiting, release_batch);
     queue_destroy(crew->finished, release_batch);

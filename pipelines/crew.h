@@ -29,14 +29,18 @@ enum status crew_await(struct crew *crew, struct crew_description *description, 
 // Whether enough batches are out to keep every worker busy. No record may be added until one has come back.
 bool crew_is_full(const struct crew *crew);
 
-// Whether no batch is out. Some may still be being filled.
+// Whether no batch is out. One may still be being filled.
 bool crew_is_idle(const struct crew *crew);
 
-// Puts a record in a batch, which goes out once it is full. Frees the record even if it fails.
-enum status crew_add(struct crew *crew, struct record *record, struct error *error);
+// Puts a record in a batch, which goes out once it is full. See struct batch_item for `picks`, which may be NULL. It
+// frees both, even if it fails.
+enum status crew_add(struct crew *crew, struct record *record, int32_t *picks, int32_t pick_count, struct error *error);
 
-// Sends out the batches that are not full yet. Only while the crew is not full, or when no record will follow.
+// Sends out the batch that is not full yet. Only while the crew is not full, or when no record will follow.
 void crew_flush(struct crew *crew);
+
+// The floating-point operations done so far. It moves with every layer, so also within a long sequence.
+double crew_work(const struct crew *crew);
 
 // Gives a batch back, computed or with its failure, or NULL if none is ready within `seconds`.
 struct batch *crew_collect(struct crew *crew, double seconds);

@@ -19,7 +19,8 @@ struct loop {
     enum run_outcome outcome;
 
     double started, committed;
-    double work_asked, work_done, fraction_read, work_read;
+    double work_asked, fraction_read, work_read;
+    int64_t letters_asked;
 };
 
 // Bad input stops the reading, and what was read is still computed. Anything else stops the computing too.
@@ -59,12 +60,16 @@ static enum status take_record(struct loop *loop, struct error *error) {
     struct dispatch *d = loop->d;
     struct record *record = d->chunk->records;
     TRY(store_add_record(d->store, record, &record->sequence, error));
+    bool copied = false;
+    if (record->sequence && d->reusable && record->tokens <= d->reusable_tokens)
+        TRY(store_reuse_result(d->store, d->reusable, record, &copied, error));
     tally_announce(&d->tally, record, d->observer);
     d->chunk->records = record->next;
     loop->path = record->path;
-    if (record->sequence) {
+    if (record->sequence && !copied) {
         loop->work_asked += record->work;
-        return crew_add(d->crew, record, error);
+        loop->letters_asked += record->length;
+        return crew_add(d->crew, record, NULL, 0, error);
     }
     free(record);
     return STATUS_OK;
@@ -116,7 +121,6 @@ static enum status save(struct loop *loop, const struct batch *batch, struct err
     for (int i = 0; i < batch->count; i++) {
         const struct batch_item *item = &batch->items[i];
         TRY(batch_store(batch, i, d->store, error));
-        loop->work_done += item->record->work;
         if (!item->outcome.failed) {
             d->embedded++;
             d->embedded_residues += item->record->length;
@@ -131,16 +135,16 @@ static enum status save(struct loop *loop, const struct batch *batch, struct err
 
 static void show_progress(const struct loop *loop) {
     const struct dispatch *d = loop->d;
-    const double elapsed = system_seconds() - loop->started;
+    const double elapsed = system_seconds() - loop->started, work_done = crew_work(d->crew);
+    const double letters_done = work_done > 0 ? (double)loop->letters_asked * work_done / loop->work_asked : 0;
     const double all = !loop->reading            ? d->tally.work
                        : loop->fraction_read > 0 ? loop->work_read / loop->fraction_read
                                                  : 0;
-    const double left = (all > d->tally.work ? all - d->tally.work : 0) + loop->work_asked - loop->work_done;
-    const struct phrase detail =
-        phrase_format("%s embedded, %s %ss/s", as_count(d->embedded).text,
-                      as_count((int64_t)((double)d->embedded_residues / elapsed)).text, tally_unit(&d->tally));
+    const double left = (all > d->tally.work ? all - d->tally.work : 0) + loop->work_asked - work_done;
+    const struct phrase detail = phrase_format("%s embedded, %s %ss/s", as_count(d->embedded).text,
+                                               as_count((int64_t)(letters_done / elapsed)).text, tally_unit(&d->tally));
     d->observer->progress(&(struct progress){detail.text, all > 0 ? 1 - left / all : -1,
-                                             loop->work_done > 0 ? left * elapsed / loop->work_done : -1});
+                                             work_done > 0 ? left * elapsed / work_done : -1});
 }
 
 static enum status turn(struct loop *loop, struct error *error) {

@@ -14,6 +14,8 @@ struct dispatch {
     struct crew *crew;
     struct chunk *chunk;
     struct tally tally;
+    struct store *reusable; // has results to copy for sequences of up to `reusable_tokens`; may be NULL
+    int64_t reusable_tokens;
 
     // Results
     int64_t embedded, embedded_residues, failures;

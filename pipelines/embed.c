@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "io/draft.h"
 #include "kernels/cpu/cpu.h"
 #include "pipelines/dispatch.h"
 #include "pipelines/estimate.h"
@@ -17,6 +18,8 @@ struct run {
     const struct embed_options *options;
     const struct observer *observer;
     struct settings stored, settings;
+    struct store *like;
+    struct settings like_settings;
     struct launch launch;
     struct dispatch dispatch;
 };
@@ -24,9 +27,7 @@ struct run {
 static enum status open_store(struct run *run, enum store_mode mode, struct error *error) {
     const struct embed_options *options = run->options;
     TRY(store_open(options->database, mode, &run->dispatch.store, error));
-    if (options->like)
-        run->stored = *options->like;
-    if (!run->dispatch.store || options->like)
+    if (!run->dispatch.store)
         return STATUS_OK;
     TRY(store_read_settings(run->dispatch.store, &run->stored, error));
 
@@ -38,8 +39,22 @@ static enum status open_store(struct run *run, enum store_mode mode, struct erro
     return STATUS_OK;
 }
 
-static const char *stored_path(const struct run *run) {
-    return run->options->like ? run->options->like_path : run->options->database;
+// Settles the recipe from the flags, and then from the database's own settings or those of the one that it is to be
+// like.
+static enum status make_recipe(struct run *run, struct error *error) {
+    const struct embed_options *options = run->options;
+    struct output_request request = options->request;
+    if (options->like) {
+        TRY(store_open(options->like, STORE_READ, &run->like, error));
+        TRY(store_read_settings(run->like, &run->like_settings, error));
+        if (!run->like_settings.count)
+            return FAIL(error, STATUS_BAD_INPUT, "%s is empty, so there is nothing to reuse", options->like);
+    }
+    const bool inherits = options->like && !run->stored.count;
+    if (inherits && options->reuse && !request.context)
+        request.context = CONTEXT_NAMES[CONTEXT_AUTO];
+    return recipe_make(request, inherits ? &run->like_settings : &run->stored,
+                       inherits ? options->like : options->database, run->observer, &run->launch.recipe, error);
 }
 
 static enum status check_settings(struct run *run, const char *sha256, struct error *error) {
@@ -47,7 +62,8 @@ static enum status check_settings(struct run *run, const char *sha256, struct er
     recipe_settings(&run->launch.recipe, run->launch.model, sha256, &run->settings);
     if (shard.count)
         settings_add(&run->settings, "shard", "%d/%d", shard.index, shard.count);
-    return settings_agree(&run->stored, &run->settings, stored_path(run), error);
+    TRY(settings_agree(&run->like_settings, &run->settings, true, run->options->like, error));
+    return settings_agree(&run->stored, &run->settings, false, run->options->database, error);
 }
 
 static enum status await_first_chunk(struct run *run, struct error *error) {
@@ -80,7 +96,7 @@ static void warn_of_size(const struct run *run) {
         devices->devices[0] == DEVICE_CPU ? estimate.cpu_seconds : estimate.gpu_seconds / devices->count;
     const struct catalog_entry *smallest = catalog_smallest(recipe->model.family->tokenizer->alphabet);
     const double speedup = description_parameters(&recipe->model) / description_parameters(&smallest->description);
-    if (seconds > LONG_RUN_SECONDS && !run->stored.count)
+    if (seconds > LONG_RUN_SECONDS && !run->stored.count && !run->like)
         run->observer->note(
             "this will take roughly %s with %s%s", as_duration(seconds).text, recipe->source.name,
             speedup > 2 ? phrase_format("; --model %s is up to %.0f times faster", smallest->name, speedup).text : "");
@@ -101,9 +117,12 @@ static enum status prepare(struct run *run, struct error *error) {
     if (options->shard.count && options->replace)
         return FAIL(error, STATUS_USAGE,
                     "a shard holds one split of the input, so it takes no --replace; delete it instead");
+    if (options->reuse && path_is_same_file(options->like, options->database))
+        return FAIL(error, STATUS_USAGE, "--reuse copies from %s into a new database; name that with -o",
+                    options->like);
     TRY(devices_check_request(options->devices.device, error));
     TRY(open_store(run, STORE_CONTINUE, error));
-    TRY(recipe_make(options->request, &run->stored, stored_path(run), run->observer, recipe, error));
+    TRY(make_recipe(run, error));
     TRY(intake_start(&options->inputs, recipe, options->shard, &run->dispatch.intake, error));
     const enum precision asked = recipe->outputs.precision;
     TRY(launch_choose_devices(&run->launch, error));
@@ -113,6 +132,8 @@ static enum status prepare(struct run *run, struct error *error) {
     launch_announce(&run->launch, asked);
     run->dispatch.tally = (struct tally){.recipe = recipe};
     warn_of_size(run);
+    for (const struct record *record = run->dispatch.chunk->records; record; record = record->next)
+        tally_warn_of_context(&run->dispatch.tally, record, run->observer);
     return STATUS_OK;
 }
 
@@ -151,6 +172,12 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
                                           PRECISION_NAMES[launch->description.precision],
                                           .replace = run->options->replace};
     TRY(store_begin_run(d->store, &run->settings, &about, error));
+    if (run->options->reuse) {
+        TRY(store_offer_results(d->store, run->like, error));
+        d->reusable = run->like;
+        d->reusable_tokens =
+            context_agreement(&run->like_settings, &run->settings) / launch->recipe.model.family->tokenizer->widest;
+    }
     const enum status status = dispatch_run(d, error);
     if (d->ended)
         summarize(run, summary);
@@ -172,6 +199,7 @@ enum status embed(const struct embed_options *options, const struct observer *ob
         observer->note("another program has %s open, so it stays in WAL mode; run the same command again later to "
                        "make it one file",
                        options->database);
+    (void)store_close(run->like); // only read
     launch_close(&run->launch);
     chunk_free(run->dispatch.chunk);
     intake_close(run->dispatch.intake);

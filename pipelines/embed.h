@@ -11,8 +11,8 @@ struct embed_options {
     struct device_options devices;
     struct shard_choice shard;
     const char *database, *command;
-    const struct settings *like; // those of another database, which a new one is to match; may be NULL
-    const char *like_path;
+    const char *like; // another database, whose settings a new one takes, apart from a context that is asked for
+    bool reuse;       // its results are copied where they would come out the same, and its context is not taken
     bool replace;
 };
 

@@ -20,7 +20,7 @@ struct estimate estimate_run(const struct tally *tally, double share, int thread
                  per_token = 2.0 * model->width + fmax(model->hidden, 3.0 * model->width);
     const double rows = (double)(tally->read - tally->skipped) * outputs->pooling_count +
                         (outputs->per_residue ? (double)tally->tokens : 0);
-    const double longest = outputs->context == CONTEXT_WINDOWS ? model->trained_tokens : (double)tally->most_tokens,
+    const double longest = context_windows(outputs->context, tally->most_tokens).size,
                  gpu_batch = fmax(longest, fmin((double)tally->tokens / share, 131072));
     return (struct estimate){
         .cpu_seconds = tally->work / share / estimate_rate(model, threads),

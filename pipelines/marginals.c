@@ -3,20 +3,22 @@
 
 #include <stdlib.h>
 
-// Copy `n` predicts positions n, n + stride and so on. With one mask, only that row comes back from the device.
+// Copy `n` predicts positions n, n + stride and so on. Only the windows that hold a wanted one are run, and only those
+// rows come back from the device.
 struct job {
     struct launch *launch;
     struct language_head *head;
     const struct marginals *marginals;
     int64_t stride, asked, done, copies;
+    double work; // of the copies that have been asked for
 };
 
-void marginals_prepare(bool masked, int64_t stride, struct recipe *recipe) {
+void marginals_prepare(struct recipe *recipe) {
     struct outputs *outputs = &recipe->outputs;
-    outputs->layer_count = outputs->pooling_count = 1;
+    outputs->layer_count = 1;
     outputs->layers[0] = recipe->model.layers;
-    outputs->poolings[0] = POOL_CLS;
-    outputs->per_residue = !masked || stride;
+    outputs->pooling_count = 0;
+    outputs->per_residue = true;
 }
 
 static bool is_wanted(const struct job *job, int64_t position) {
@@ -30,15 +32,22 @@ static bool is_needed(const struct job *job, int64_t copy) {
 }
 
 // It masks the unwanted positions too, so that a score does not depend on which others were asked for.
-static enum status add_copy(const struct job *job, int64_t copy, struct error *error) {
+static enum status add_copy(struct job *job, int64_t copy, struct error *error) {
     struct record *record = record_copy(job->marginals->protein);
-    if (!record)
+    int32_t *picks = malloc(sizeof *picks * (job->marginals->protein->length / job->stride + 1)), count = 0;
+    if (!record || !picks) {
+        free(record);
+        free(picks);
         return FAIL_NO_MEMORY(error);
-    for (int64_t position = copy; job->marginals->masked && position < record->length; position += job->stride)
-        ((char *)record->letters)[position] = MASK_LETTER;
-    record->sequence = copy;
-    record->pick = job->launch->recipe.outputs.per_residue ? 0 : (int32_t)copy + 1;
-    return crew_add(job->launch->crew, record, error);
+    }
+    for (int64_t position = copy; position < record->length; position += job->stride) {
+        if (job->marginals->masked)
+            ((char *)record->letters)[position] = MASK_LETTER;
+        if (is_wanted(job, position))
+            picks[count++] = (int32_t)position;
+    }
+    job->work += batch_measure(&job->launch->recipe, record, picks, count).work;
+    return crew_add(job->launch->crew, record, picks, count, error);
 }
 
 static enum status take_batch(struct job *job, const struct batch *batch, struct error *error) {
@@ -50,12 +59,10 @@ static enum status take_batch(struct job *job, const struct batch *batch, struct
         if (batch->items[item].outcome.failed)
             return FAIL(error, STATUS_FAILED, "cannot score \"%.100s\": %s", record->id,
                         batch->items[item].outcome.note);
-        for (int64_t position = record->sequence; position < record->length; position += job->stride) {
-            if (!is_wanted(job, position))
-                continue;
-            const float *log_p = head_apply(job->head, record->pick ? batch_pooled(batch, 0, 0, item)
-                                                                    : batch_letter_rows(batch, 0, item) +
-                                                                          position * batch->model->width);
+        for (int32_t i = 0; i < batch->items[item].pick_count; i++) {
+            const int32_t position = batch->items[item].picks[i];
+            const float *log_p =
+                head_apply(job->head, batch_letter_rows(batch, 0, item) + (size_t)i * batch->model->width);
             for (const char *letter = PROTEIN.letters; *letter; letter++)
                 job->marginals->log_p[position][*letter - 'A'] = log_p[vocabulary->letters[(int)*letter]];
             if (!isfinite(log_p[0]))
@@ -67,7 +74,7 @@ static enum status take_batch(struct job *job, const struct batch *batch, struct
 
 static enum status run(struct job *job, struct error *error) {
     struct crew *crew = job->launch->crew;
-    const double started = system_seconds();
+    const double started = system_seconds(), work_before = crew_work(crew);
     for (int64_t next = 0; job->done < job->copies;) {
         for (; job->asked < job->copies && !crew_is_full(crew); next++) {
             if (is_needed(job, next) && ++job->asked)
@@ -79,9 +86,9 @@ static enum status run(struct job *job, struct error *error) {
         const enum status status = batch ? take_batch(job, batch, error) : STATUS_OK;
         batch_free(batch);
         TRY(status);
-        const double share = (double)job->done / (double)job->copies;
+        const double share = (crew_work(crew) - work_before) / job->work * (double)job->asked / (double)job->copies;
         job->launch->observer->progress(&(struct progress){
-            job->marginals->protein->id, share, job->done ? (system_seconds() - started) * (1 / share - 1) : -1});
+            job->marginals->protein->id, share, share > 0 ? (system_seconds() - started) * (1 / share - 1) : -1});
     }
     return STATUS_OK;
 }

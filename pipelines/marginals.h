@@ -13,8 +13,8 @@ struct marginals {
     float (*log_p)[26]; // the result: log p(letter) at each wanted position, from A on
 };
 
-// Sets the outputs that computing them this way needs. Call it before launch_start.
-void marginals_prepare(bool masked, int64_t stride, struct recipe *recipe);
+// Sets the outputs that they need. Call it before launch_start.
+void marginals_prepare(struct recipe *recipe);
 
 enum status marginals_compute(struct launch *launch, struct language_head *head, const struct marginals *marginals,
                               struct error *error);

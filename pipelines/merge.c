@@ -41,7 +41,7 @@ static enum status is_same_merge(struct merger *m, bool *same, struct error *err
     TRY(store_read_settings(m->store, &m->found, error));
     const enum status status = store_read_manifest(m->store, &manifest, error);
     *same = !strcmp(manifest.split.text, m->set.manifest.split.text) && !settings_get(&m->found, "shard") &&
-            !settings_difference(&m->found, &m->set.settings);
+            !settings_difference(&m->found, &m->set.settings, false);
     manifest_free(&manifest);
     return status;
 }

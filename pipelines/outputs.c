@@ -9,8 +9,6 @@
 const char *const POOLING_NAMES[POOL_COUNT] = {[POOL_MEAN] = "mean", [POOL_CLS] = "cls", [POOL_MAX] = "max"};
 const char *const PRECISION_NAMES[PRECISION_COUNT] = {
     [PRECISION_MIXED] = "mixed", [PRECISION_FP32] = "fp32", [PRECISION_FP8] = "fp8"};
-const char *const CONTEXT_NAMES[CONTEXT_COUNT] = {
-    [CONTEXT_FULL] = "full", [CONTEXT_LOCAL] = "local", [CONTEXT_WINDOWS] = "windows"};
 
 enum status precision_parse(const char *name, enum precision *precision, struct error *error) {
     *precision = (enum precision)index_of(name, PRECISION_NAMES, PRECISION_COUNT);
@@ -63,19 +61,28 @@ static enum status parse_poolings(const char *list, struct outputs *outputs, str
     return STATUS_OK;
 }
 
-static enum status parse_context(const char *name, const struct model_description *model, struct outputs *outputs,
-                                 struct error *error) {
-    outputs->context = (enum context)index_of(name, CONTEXT_NAMES, CONTEXT_COUNT);
-    if (outputs->context == CONTEXT_COUNT)
-        return FAIL(error, STATUS_USAGE, "--context is full, local or windows, not \"%s\"", name);
-    if (model->family->learned_positions && outputs->context == CONTEXT_LOCAL)
+// Trimming chooses among all the keys of a sequence, so it implies full attention.
+static enum status parse_context(const struct output_request *request, const struct model_description *model,
+                                 struct outputs *outputs, struct error *error) {
+    const char *name = request->context ? request->context : request->top_keys ? "full" : "auto";
+    struct context_rule *rule = &outputs->context;
+    rule->kind = (enum context)index_of(name, CONTEXT_NAMES, CONTEXT_COUNT);
+    rule->span = description_span(model);
+    rule->full_limit = context_full_limit(model->family->name, model->layers, model->width, rule->span);
+    if (rule->kind == CONTEXT_COUNT)
+        return FAIL(error, STATUS_USAGE, "--context is auto, full, local or windows, not \"%s\"", name);
+    if (model->family->learned_positions && rule->kind == CONTEXT_LOCAL)
         return FAIL(error, STATUS_USAGE, "%s has learned positions, so past its limit only --context windows works",
                     model->family->name);
     if (model->family->learned_positions)
-        outputs->context = CONTEXT_WINDOWS;
-    if (outputs->context == CONTEXT_LOCAL)
+        rule->kind = CONTEXT_WINDOWS;
+    if (rule->kind == CONTEXT_LOCAL)
         outputs->attention =
             (struct attention_rule){.reach = (model->trained_tokens - 1) / 2, .whole = model->trained_tokens};
+    const int32_t widest = model->family->tokenizer->widest;
+    int64_t letters;
+    if (request->full_up_to && parse_integer(request->full_up_to, (int64_t)rule->span * widest, INT32_MAX, &letters))
+        rule->full_limit = (int32_t)letters / widest;
     return STATUS_OK;
 }
 
@@ -97,7 +104,7 @@ static bool parse_top_keys(const char *text, struct attention_rule *rule) {
 static enum status parse_trimming(const struct output_request *request, struct outputs *outputs, struct error *error) {
     if (!request->top_keys)
         return request->trim ? FAIL(error, STATUS_USAGE, "--trim needs --top-keys") : STATUS_OK;
-    if (outputs->context == CONTEXT_LOCAL)
+    if (outputs->context.kind == CONTEXT_LOCAL)
         return FAIL(error, STATUS_USAGE, "--context local already leaves out the distant keys; drop it or --top-keys");
     if (!parse_top_keys(request->top_keys, &outputs->attention))
         return FAIL(error, STATUS_USAGE, "--top-keys takes a count like 256, or a share like 0.5 or 1/8, not \"%s\"",
@@ -132,29 +139,20 @@ enum status outputs_parse(const struct output_request *request, const struct mod
     TRY(precision_parse(request->precision ? request->precision : "mixed", &outputs->precision, error));
     TRY(parse_layers(request->layers ? request->layers : "last", model->layers, outputs, error));
     TRY(parse_poolings(request->pooling ? request->pooling : "mean", outputs, error));
-    TRY(parse_context(request->context ? request->context : "full", model, outputs, error));
+    TRY(parse_context(request, model, outputs, error));
     TRY(parse_trimming(request, outputs, error));
     return parse_regions(request, model, outputs, error);
 }
 
-// Neighbours overlap by at least half.
-int64_t outputs_windows(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
-    const int64_t span = description_span(model), stride = span / 2;
-    return outputs->context == CONTEXT_WINDOWS && tokens > span ? (tokens - span + stride - 1) / stride + 1 : 1;
-}
-
-static int32_t pass_tokens(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
-    const int32_t special = model->trained_tokens - description_span(model);
-    return outputs_windows(outputs, model, tokens) > 1 ? model->trained_tokens : (int32_t)tokens + special;
-}
-
-int64_t outputs_load(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
-    return (1 + outputs->both_strands) * outputs_windows(outputs, model, tokens) * pass_tokens(outputs, model, tokens);
+double outputs_window_work(const struct outputs *outputs, const struct model_description *model,
+                           struct windows windows) {
+    const int32_t length = windows.size + model->trained_tokens - description_span(model);
+    const double keys = fmin(fmin(length, 2.0 * rule_reach(outputs->attention, length) + 1),
+                             TRIM_TILE * rule_tiles(outputs->attention, length));
+    return description_work(model, outputs_depth(outputs), length, keys);
 }
 
 double outputs_work(const struct outputs *outputs, const struct model_description *model, int64_t tokens) {
-    const int32_t length = pass_tokens(outputs, model, tokens);
-    const double keys = fmin(fmin(length, 2.0 * rule_reach(outputs->attention, length) + 1),
-                             TRIM_TILE * rule_tiles(outputs->attention, length));
-    return description_work(model, outputs_depth(outputs), (double)outputs_load(outputs, model, tokens), keys);
+    const struct windows windows = context_windows(outputs->context, tokens);
+    return (1 + outputs->both_strands) * windows.count * outputs_window_work(outputs, model, windows);
 }

@@ -3,17 +3,16 @@
 #define FATSEQ_PIPELINES_OUTPUTS_H
 
 #include "model/model.h"
-
-enum context { CONTEXT_FULL, CONTEXT_LOCAL, CONTEXT_WINDOWS, CONTEXT_COUNT };
+#include "pipelines/context.h"
 
 extern const char *const POOLING_NAMES[POOL_COUNT];
 extern const char *const PRECISION_NAMES[PRECISION_COUNT];
-extern const char *const CONTEXT_NAMES[CONTEXT_COUNT];
 
 // As the user gave them. NULL or false leaves the choice to the database, and then to the default.
 struct output_request {
     const char *model, *precision, *layers, *pooling, *context, *top_keys, *trim, *window, *step, *strand;
     bool per_residue;
+    const char *full_up_to; // only a database sets this
 };
 
 struct outputs {
@@ -22,7 +21,7 @@ struct outputs {
     enum pooling poolings[POOL_COUNT];
     bool per_residue;
     enum precision precision;
-    enum context context;
+    struct context_rule context;
     struct attention_rule attention;
     int64_t window, step; // letters in a region, and between the starts of two; 0 for whole sequences
     bool both_strands;
@@ -37,12 +36,9 @@ enum status precision_parse(const char *name, enum precision *precision, struct 
 enum status outputs_parse(const struct output_request *request, const struct model_description *model,
                           struct outputs *outputs, struct error *error);
 
-// How many times the model runs on each strand of a sequence: more than once only with CONTEXT_WINDOWS. Here and below,
-// `tokens` leaves out the special ones.
-int64_t outputs_windows(const struct outputs *outputs, const struct model_description *model, int64_t tokens);
-
-// The tokens of all those passes, and their floating-point operations.
-int64_t outputs_load(const struct outputs *outputs, const struct model_description *model, int64_t tokens);
+// The floating-point operations of one window, and of all that a sequence of `tokens` takes.
+double outputs_window_work(const struct outputs *outputs, const struct model_description *model,
+                           struct windows windows);
 double outputs_work(const struct outputs *outputs, const struct model_description *model, int64_t tokens);
 
 #endif

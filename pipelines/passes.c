@@ -1,231 +1,269 @@
-// A token's row is the mean of its rows in the windows that hold it, weighted so that each window fades out towards a
-// neighbour. Windows come in order, so one window's worth of unfinished rows is all that needs keeping.
+// The back end blends and pools each window. What is left to do here is to add up a vector for each window, in order.
 #include "pipelines/passes.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-#include "base/array.h"
-
-enum { FADE_PARTS = 8 }; // a window fades over this part of its length: 128 of 1,022 residues
-
-struct pass {
+// A window that is to run. A sequence that is taken whole is one window.
+struct place {
     int item, strand;
-    int32_t first, count; // of the strand's tokens
-    int32_t finished;     // how many of those no later pass holds
-    int32_t windows;      // of the strand
+    struct window window;
+    int64_t row; // of the batch's results, where the next rows that are kept will go
 };
 
-struct job {
+struct packer {
     struct encoder *encoder;
     struct batch *batch;
-    size_t width, span;
+    int stop;
+    size_t width, layers;
     int32_t lead, trail;
-    int32_t *strand; // the tokens of the one whose passes are being queued
 
-    // The passes that are waiting to run together, and then their results
-    ARRAY(struct pass) passes;
+    int32_t *strand_tokens;
+    int tokenized_item, tokenized_strand;
+
+    // The pass
+    ARRAY(struct place) places;
+    ARRAY(struct window) windows;
+    ARRAY(struct row_range) kept;
     int32_t *offsets, *tokens;
-    float *pooled, *rows; // [layer][pooling][pass][width] and [layer][token][width]
-    bool needs_rows;
+    bool blends;
+    float *pooled; // [layer][pooling][window][width]
+    double *sums;  // [layer][window][width]
 
-    // The strand being blended
-    float *ring, *weights; // [layer][token % span][width], and the sum of each token's weights
-    double *sums;          // [layer][POOL_COUNT][width]
+    // The strand whose windows are being put together
+    float *carries[2]; // [layer][span][width]: from the pass before, and for the next
+    double *totals;    // [layer][pooling][width]
 };
 
-static float *pooled_of(const struct job *job, int layer, int pooling, size_t pass) {
-    return job->pooled +
-           (((size_t)layer * job->batch->outputs->pooling_count + pooling) * job->passes.count + pass) * job->width;
+// Walking through the windows
+
+static struct place first_place(const struct packer *p, int item, int strand, int64_t row) {
+    const int64_t tokens = item < p->stop ? p->batch->items[item].record->tokens : 0;
+    return (struct place){item, strand, {.of = context_windows(p->batch->outputs->context, tokens)}, row};
 }
 
-static float *rows_of(const struct job *job, int layer, size_t pass) {
-    return job->rows + ((size_t)layer * job->offsets[job->passes.count] + job->offsets[pass]) * job->width;
+static struct place item_start(const struct packer *p, int item) {
+    return first_place(p, item, 0, item < p->stop ? p->batch->items[item].first_row : 0);
 }
 
-// Blending
-
-static float weight_of(const struct job *job, const struct pass *pass, int32_t i) {
-    const int32_t fade = (int32_t)job->span / FADE_PARTS + 1;
-    const int32_t in = pass->first ? i + 1 : fade;
-    const int32_t out =
-        pass->first + pass->count < job->batch->items[pass->item].record->tokens ? pass->count - i : fade;
-    return (float)(in < out ? (in < fade ? in : fade) : out < fade ? out : fade);
-}
-
-static void finish_row(const struct job *job, const struct pass *pass, int layer, int32_t token) {
-    const struct record *record = job->batch->items[pass->item].record;
-    float *row = job->ring + (layer * job->span + token % job->span) * job->width;
-    double *sums = job->sums + (size_t)layer * POOL_COUNT * job->width;
-    for (size_t i = 0; i < job->width; i++) {
-        row[i] /= job->weights[token % job->span];
-        sums[POOL_MEAN * job->width + i] += row[i] / (double)record->tokens;
-        if (!(row[i] <= sums[POOL_MAX * job->width + i]) && !isnan(sums[POOL_MAX * job->width + i]))
-            sums[POOL_MAX * job->width + i] = row[i];
-        if (token == record->pick - 1)
-            sums[POOL_CLS * job->width + i] = row[i];
+// Moves on to the first window from this one on that is needed.
+static struct place settle(const struct packer *p, struct place at) {
+    while (at.item < p->stop) {
+        if (at.window.index == at.window.of.count)
+            at = at.strand < p->batch->outputs->both_strands ? first_place(p, at.item, 1, at.row)
+                                                             : item_start(p, at.item + 1);
+        else if (batch_needs_window(&p->batch->items[at.item], at.window.of, at.window.index))
+            break;
+        else
+            at.window.index++, at.window.earlier = 0;
     }
-    if (job->batch->rows && pass->strand == 0)
-        memcpy(batch_letter_rows(job->batch, layer, pass->item) + token * job->width, row, sizeof *row * job->width);
-    memset(row, 0, sizeof *row * job->width);
+    return at;
 }
 
-static void blend(const struct job *job, size_t index) {
-    const struct pass *pass = &job->passes.items[index];
-    const int layers = job->batch->outputs->layer_count;
-    for (int32_t i = 0; i < pass->count; i++) {
-        const int32_t token = pass->first + i;
-        const float weight = weight_of(job, pass, i);
-        job->weights[token % job->span] += weight;
-        for (int layer = 0; layer < layers; layer++) {
-            const float *from = rows_of(job, layer, index) + (job->lead + i) * job->width;
-            float *to = job->ring + (layer * job->span + token % job->span) * job->width;
-            for (size_t column = 0; column < job->width; column++)
-                to[column] += weight * from[column];
-            if (i < pass->finished)
-                finish_row(job, pass, layer, token);
+// Packing
+
+static bool keep_rows(struct packer *p, struct place *at, int32_t first, int32_t count) {
+    struct row_range *last = p->kept.count ? &p->kept.items[p->kept.count - 1] : NULL;
+    if (!last || last->first + last->count != first) {
+        if (!(last = ARRAY_ADD(&p->kept)))
+            return false;
+        last->first = first;
+    }
+    last->count += count;
+    at->row += count;
+    return true;
+}
+
+// Keeps the rows that this window finishes, or the picked ones among them. `offset` is its first row in the pass.
+static bool choose_rows(struct packer *p, struct place *at, int32_t offset) {
+    const struct batch_item *item = &p->batch->items[at->item];
+    const struct window window = at->window;
+    const int32_t start = window_start(window.of, window.index), finished = window_finished(window);
+    if (!p->batch->outputs->per_residue || at->strand)
+        return true;
+    if (!item->picks) {
+        const int32_t lead = window.index ? 0 : p->lead, trail = window.index + 1 < window.of.count ? 0 : p->trail;
+        return keep_rows(p, at, offset + p->lead - lead, lead + finished + trail);
+    }
+    bool kept = true;
+    for (int32_t i = batch_first_pick(item, start); i < item->pick_count && item->picks[i] < start + finished; i++)
+        kept &= keep_rows(p, at, offset + p->lead + item->picks[i] - start, 1);
+    return kept;
+}
+
+// Adds the window at *at to the pass, and moves on.
+static bool pack_window(struct packer *p, struct place *at) {
+    const struct record *record = p->batch->items[at->item].record;
+    int32_t *offset = &p->offsets[p->places.count];
+    struct place *place = ARRAY_ADD(&p->places);
+    struct window *window = ARRAY_ADD(&p->windows);
+    if (!place || !window)
+        return false;
+    *place = *at;
+    *window = at->window;
+    if (at->item != p->tokenized_item || at->strand != p->tokenized_strand)
+        encoder_tokenize(p->encoder, record->letters, record->length, at->strand || record->strand == STRAND_REVERSE,
+                         p->strand_tokens);
+    p->tokenized_item = at->item, p->tokenized_strand = at->strand;
+    offset[1] = offset[0] + encoder_frame(p->encoder, p->strand_tokens + window_start(window->of, window->index),
+                                          window->of.size, p->tokens + offset[0]);
+    p->blends |= window->of.count > 1;
+    const bool chosen = choose_rows(p, at, offset[0]);
+    at->window.index++, at->window.earlier++;
+    *at = settle(p, *at);
+    return chosen;
+}
+
+static enum status pack(struct packer *p, struct place *at, int32_t token_limit, struct error *error) {
+    p->places.count = p->windows.count = p->kept.count = 0;
+    p->blends = false;
+    do {
+        if (!pack_window(p, at))
+            return FAIL_NO_MEMORY(error);
+    } while (at->item < p->stop &&
+             p->offsets[p->places.count] + p->lead + at->window.of.size + p->trail <= token_limit);
+    return STATUS_OK;
+}
+
+// Results
+
+static float *pooled_of(const struct packer *p, size_t layer, int pooling, size_t window) {
+    return p->pooled + ((layer * p->batch->outputs->pooling_count + pooling) * p->places.count + window) * p->width;
+}
+
+static double *sums_of(const struct packer *p, size_t layer, size_t window) {
+    return p->sums + (layer * p->places.count + window) * p->width;
+}
+
+// Adds a window to its strand's totals. After the last window, `vector` becomes the strand's.
+static void add_window(const struct packer *p, size_t layer, int pooling, size_t index, float *vector) {
+    const struct window window = p->windows.items[index];
+    const enum pooling kind = p->batch->outputs->poolings[pooling];
+    const double *sums = sums_of(p, layer, index);
+    double *totals = p->totals + (layer * POOL_COUNT + pooling) * p->width;
+    for (size_t i = 0; i < p->width; i++) {
+        const double before = window.index ? totals[i] : kind == POOL_MAX ? -INFINITY : 0;
+        if (kind == POOL_MAX)
+            totals[i] = vector[i] > before || isnan(vector[i]) ? vector[i] : before;
+        else
+            totals[i] = before + (kind == POOL_MEAN ? sums[i] / window.of.tokens : (double)vector[i] / window.of.count);
+        vector[i] = (float)totals[i];
+    }
+}
+
+static void gather(const struct packer *p, size_t index) {
+    const struct place *place = &p->places.items[index];
+    for (size_t layer = 0; layer < p->layers; layer++) {
+        for (int pooling = 0; pooling < p->batch->outputs->pooling_count; pooling++) {
+            float *vector = pooled_of(p, layer, pooling, index);
+            float *to = batch_pooled(p->batch, (int)layer, pooling, place->item);
+            if (place->window.of.count > 1)
+                add_window(p, layer, pooling, index, vector);
+            for (size_t i = 0; place->window.index + 1 == place->window.of.count && i < p->width; i++)
+                to[i] = place->strand ? (to[i] + vector[i]) / 2 : vector[i];
         }
-        if (i < pass->finished)
-            job->weights[token % job->span] = 0;
     }
-    for (int layer = 0; layer < layers && !job->batch->items[pass->item].record->pick; layer++) {
-        for (size_t column = 0; column < job->width; column++)
-            job->sums[((size_t)layer * POOL_COUNT + POOL_CLS) * job->width + column] +=
-                rows_of(job, layer, index)[column] / (double)pass->windows;
-    }
-}
-
-static void clear_sums(const struct job *job) {
-    for (size_t i = 0; i < (size_t)job->batch->outputs->layer_count * POOL_COUNT * job->width; i++)
-        job->sums[i] = i / job->width % POOL_COUNT == POOL_MAX ? -INFINITY : 0;
-}
-
-// Adds a finished strand to its item's results. A strand of one pass was pooled by the back end.
-static void add_strand(const struct job *job, size_t index) {
-    const struct pass *pass = &job->passes.items[index];
-    const struct outputs *outputs = job->batch->outputs;
-    for (int layer = 0; layer < outputs->layer_count; layer++) {
-        for (int pooling = 0; pooling < outputs->pooling_count; pooling++) {
-            const double *blended = job->sums + ((size_t)layer * POOL_COUNT + outputs->poolings[pooling]) * job->width;
-            float *to = batch_pooled(job->batch, layer, pooling, pass->item);
-            for (size_t i = 0; i < job->width; i++) {
-                const float value = pass->windows > 1 ? (float)blended[i] : pooled_of(job, layer, pooling, index)[i];
-                to[i] = pass->strand ? (to[i] + value) / 2 : value;
-            }
-        }
-        if (job->batch->rows && pass->strand == 0 && pass->windows == 1)
-            memcpy(batch_letter_rows(job->batch, layer, pass->item),
-                   rows_of(job, layer, index) + job->lead * job->width, sizeof(float) * pass->count * job->width);
-    }
-    clear_sums(job);
 }
 
 // Running
 
-static enum status run_passes(struct job *job, struct error *error) {
-    const struct outputs *outputs = job->batch->outputs;
-    const size_t row_bytes = sizeof(float) * job->width * outputs->layer_count, count = job->passes.count;
-    free(job->pooled);
-    job->pooled = malloc(row_bytes * outputs->pooling_count * count);
-    if (!job->pooled)
+static enum status run_pass(struct packer *p, struct layer_progress progress, struct error *error) {
+    const struct outputs *outputs = p->batch->outputs;
+    const size_t count = p->places.count, carry = outputs->context.span * p->width;
+    free(p->pooled);
+    free(p->sums);
+    p->pooled = malloc(sizeof(float) * (p->layers * outputs->pooling_count * count * p->width + 1));
+    p->sums = p->blends ? malloc(sizeof(double) * p->layers * count * p->width) : NULL;
+    if (!p->pooled || (p->blends && !p->sums))
         return FAIL_NO_MEMORY(error);
+
     struct tap taps[MOST_LAYERS + 1];
-    for (int layer = 0; layer < outputs->layer_count; layer++) {
-        taps[layer] = (struct tap){outputs->layers[layer], {.tokens = job->needs_rows ? rows_of(job, layer, 0) : NULL}};
+    for (size_t layer = 0; layer < p->layers; layer++) {
+        struct readout readout = {.tokens =
+                                      p->kept.count ? batch_row(p->batch, (int)layer, p->places.items->row) : NULL};
         for (int pooling = 0; pooling < outputs->pooling_count; pooling++)
-            taps[layer].readout.pooled[outputs->poolings[pooling]] = pooled_of(job, layer, pooling, 0);
+            readout.pooled[outputs->poolings[pooling]] = pooled_of(p, layer, pooling, 0);
+        if (p->blends) {
+            readout.sums = sums_of(p, layer, 0);
+            readout.carried = p->carries[0] + layer * carry;
+            readout.carry = p->carries[1] + layer * carry;
+        }
+        taps[layer] = (struct tap){outputs->layers[layer], readout};
     }
-    const struct packed_batch packed = {(int32_t)count, job->offsets, job->tokens, job->lead, job->trail, NULL};
-    TRY(encoder_forward(job->encoder, &packed, taps, outputs->layer_count, error));
-    for (size_t i = 0; i < count; i++) {
-        const struct pass *pass = &job->passes.items[i];
-        if (pass->windows > 1)
-            blend(job, i);
-        if (pass->finished == pass->count)
-            add_strand(job, i);
-    }
-    job->passes.count = 0;
-    job->needs_rows = false;
+    for (size_t i = 0; i < count; i++)
+        progress.work += outputs_window_work(outputs, p->batch->model, p->windows.items[i].of);
+    const struct packed_batch packed = {(int32_t)count, p->offsets,
+                                        p->tokens,      p->lead,
+                                        p->trail,       p->blends ? p->windows.items : NULL,
+                                        p->kept.items,  (int32_t)p->kept.count};
+    TRY(encoder_forward(p->encoder, &packed, taps, outputs->layer_count, &progress, error));
+
+    for (size_t i = 0; i < count; i++)
+        gather(p, i);
+    float *const carried = p->carries[0];
+    p->carries[0] = p->carries[1], p->carries[1] = carried;
     return STATUS_OK;
 }
 
-static enum status queue_pass(struct job *job, struct pass pass, int32_t token_limit, struct error *error) {
-    if (job->passes.count && job->offsets[job->passes.count] + job->lead + pass.count + job->trail > token_limit)
-        TRY(run_passes(job, error));
-    struct pass *queued = ARRAY_ADD(&job->passes);
-    if (!queued)
+static bool allocate(struct packer *p, int first, int32_t token_limit) {
+    const struct context_rule rule = p->batch->outputs->context;
+    int64_t longest = 1, widest = 1, load = 0;
+    bool blends = false;
+    for (const struct batch_item *item = p->batch->items + first; item < p->batch->items + p->stop; item++) {
+        const struct windows windows = context_windows(rule, item->record->tokens);
+        longest = windows.tokens > longest ? windows.tokens : longest;
+        widest = windows.size > widest ? windows.size : widest;
+        load += item->load;
+        blends |= windows.count > 1;
+    }
+    const size_t room = (load < token_limit ? load : token_limit) + p->lead + widest + p->trail;
+    p->strand_tokens = malloc(sizeof(int32_t) * longest);
+    p->offsets = calloc(room + 1, sizeof(int32_t));
+    p->tokens = malloc(sizeof(int32_t) * room);
+    p->totals = malloc(sizeof(double) * p->layers * POOL_COUNT * p->width);
+    for (int i = 0; i < 2; i++)
+        p->carries[i] = malloc(sizeof(float) * (blends ? p->layers * rule.span * p->width : 1));
+    return p->strand_tokens && p->offsets && p->tokens && p->totals && p->carries[0] && p->carries[1];
+}
+
+// A pass that runs out of memory has changed nothing that the next one reads, so it is simply packed again.
+static enum status run_passes(struct packer *p, int first, int32_t *token_limit, struct layer_progress progress,
+                              struct error *error) {
+    if (!allocate(p, first, *token_limit))
         return FAIL_NO_MEMORY(error);
-    *queued = pass;
-    int32_t *offset = &job->offsets[job->passes.count - 1];
-    offset[1] = offset[0] + encoder_frame(job->encoder, job->strand + pass.first, pass.count, job->tokens + offset[0]);
-    job->needs_rows |= pass.windows > 1 || job->batch->rows;
-    return STATUS_OK;
-}
-
-// Windows are spread evenly. For a record with a pick, only those that hold it are run.
-static enum status queue_strand(struct job *job, int item, int strand, int32_t token_limit, struct error *error) {
-    const struct record *record = job->batch->items[item].record;
-    const int64_t windows = outputs_windows(job->batch->outputs, job->batch->model, record->tokens);
-    const int32_t count = windows > 1 ? (int32_t)job->span : (int32_t)record->tokens;
-    encoder_tokenize(job->encoder, record->letters, record->length, strand || record->strand == STRAND_REVERSE,
-                     job->strand);
-    for (int64_t window = 0, first = 0, next; window < windows; window++, first = next) {
-        next = window + 1 < windows ? (record->tokens - count) * (window + 1) / (windows - 1) : record->tokens;
-        const bool last = window + 1 == windows || (record->pick && next >= record->pick);
-        if (record->pick <= first + count)
-            TRY(queue_pass(job,
-                           (struct pass){item, strand, (int32_t)first, count, last ? count : (int32_t)(next - first),
-                                         (int32_t)windows},
-                           token_limit, error));
-        if (last)
-            break;
+    for (struct place at = settle(p, item_start(p, first)), next; at.item < p->stop; at = next) {
+        next = at;
+        TRY(pack(p, &next, *token_limit, error));
+        const enum status status = run_pass(p, progress, error);
+        if (status != STATUS_NO_MEMORY) {
+            TRY(status);
+        } else if (p->places.count > 1) {
+            *token_limit = p->offsets[p->places.count] / 2;
+            next = at;
+        } else {
+            batch_fail(p->batch, at.item,
+                       "it does not fit in the device's memory; use a larger device or a smaller model");
+            next = settle(p, item_start(p, at.item + 1));
+        }
     }
     return STATUS_OK;
 }
 
-static enum status run_job(struct job *job, int first, int stop, int32_t token_limit, struct error *error) {
-    const struct batch *batch = job->batch;
-    const size_t row = job->width * batch->outputs->layer_count;
-    size_t longest = 1, room = 0, widest_pass = 1;
-    for (int item = first; item < stop; item++) {
-        const size_t tokens = batch->items[item].record->tokens;
-        const size_t pass = job->lead +
-                            (batch->outputs->context == CONTEXT_WINDOWS && tokens > job->span ? job->span : tokens) +
-                            job->trail;
-        longest = tokens > longest ? tokens : longest;
-        widest_pass = pass > widest_pass ? pass : widest_pass;
-        room += outputs_load(batch->outputs, batch->model, (int64_t)tokens);
-    }
-    room = room < (size_t)token_limit ? room : (size_t)token_limit;
-    room = room > widest_pass ? room : widest_pass;
-    const bool windowed = outputs_windows(batch->outputs, batch->model, (int64_t)longest) > 1;
-    job->strand = malloc(sizeof(int32_t) * longest);
-    job->offsets = calloc(2 * room + 1, sizeof(int32_t));
-    job->rows = malloc(sizeof(float) * row * (windowed || batch->rows ? room : 1));
-    job->ring = calloc(job->span * (row + 1), sizeof(float));
-    job->sums = malloc(sizeof(double) * POOL_COUNT * row);
-    if (!job->strand || !job->offsets || !job->rows || !job->ring || !job->sums)
-        return FAIL_NO_MEMORY(error);
-    job->tokens = job->offsets + room + 1;
-    job->weights = job->ring + job->span * row;
-    clear_sums(job);
-    for (int item = first; item < stop; item++) {
-        for (int strand = 0; strand <= batch->outputs->both_strands; strand++)
-            TRY(queue_strand(job, item, strand, token_limit, error));
-    }
-    return job->passes.count ? run_passes(job, error) : STATUS_OK;
-}
-
-enum status passes_forward(struct encoder *encoder, struct batch *batch, int first, int stop, int32_t token_limit,
-                           struct error *error) {
+enum status passes_forward(struct encoder *encoder, struct batch *batch, int first, int stop, int32_t *token_limit,
+                           struct layer_progress progress, struct error *error) {
     const struct tokenizer *tokenizer = batch->model->family->tokenizer;
-    struct job job = {encoder,
-                      batch,
-                      batch->model->width,
-                      description_span(batch->model),
-                      tokenizer->lead,
-                      .trail = tokenizer->trail};
-    const enum status status = run_job(&job, first, stop, token_limit, error);
-    void *const owned[] = {job.strand, job.passes.items, job.offsets, job.pooled, job.rows, job.ring, job.sums};
+    assert(first < stop && stop <= batch->count);
+    struct packer p = {.encoder = encoder,
+                       .batch = batch,
+                       .stop = stop,
+                       .width = batch->model->width,
+                       .layers = batch->outputs->layer_count,
+                       .lead = tokenizer->lead,
+                       .trail = tokenizer->trail,
+                       .tokenized_item = -1};
+    const enum status status = run_passes(&p, first, token_limit, progress, error);
+    void *const owned[] = {p.strand_tokens, p.places.items, p.windows.items, p.kept.items, p.offsets, p.tokens,
+                           p.pooled,        p.sums,         p.carries[0],    p.carries[1], p.totals};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
         free(owned[i]);
     return status;

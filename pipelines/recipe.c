@@ -20,6 +20,7 @@ static void complete_request(struct output_request *request, const struct settin
     fill(&request->layers, stored, "layers");
     fill(&request->pooling, stored, "pooling");
     fill(&request->context, stored, "context");
+    fill(&request->full_up_to, stored, "full_up_to");
     fill(&request->top_keys, stored, "top_keys");
     fill(&request->trim, stored, "trim");
     fill(&request->window, stored, "window");
@@ -52,7 +53,7 @@ enum status recipe_make(struct output_request request, const struct settings *st
         if (!wanted)
             return FAIL_NO_MEMORY(error);
         describe_model(recipe, NULL, wanted);
-        const enum status status = settings_agree(stored, wanted, path, error);
+        const enum status status = settings_agree(stored, wanted, false, path, error);
         free(wanted);
         TRY(status);
     }
@@ -111,7 +112,9 @@ void recipe_settings(const struct recipe *recipe, const struct model *model, con
     }
     add_number(settings, "trained_length", description_span(&recipe->model) * recipe->model.family->tokenizer->widest);
     describe_layers(outputs, settings);
-    settings_add(settings, "context", "%s", CONTEXT_NAMES[outputs->context]);
+    settings_add(settings, "context", "%s", CONTEXT_NAMES[outputs->context.kind]);
+    if (outputs->context.kind == CONTEXT_AUTO)
+        add_number(settings, "full_up_to", outputs->context.full_limit * recipe->model.family->tokenizer->widest);
     add_number(settings, "reach", rule->reach);
     add_number(settings, "window", (double)outputs->window);
     add_number(settings, "step", (double)outputs->step);
@@ -125,10 +128,10 @@ void recipe_settings(const struct recipe *recipe, const struct model *model, con
     settings_add(settings, "cleaning", CLEANING_VERSION);
 }
 
-const char *settings_difference(const struct settings *stored, const struct settings *wanted) {
+const char *settings_difference(const struct settings *stored, const struct settings *wanted, bool any_context) {
     for (int i = 0; i < wanted->count; i++) {
         const char *key = wanted->entries[i].key;
-        if (strcmp(key, "model") != 0 && strcmp(key, "shard") != 0 &&
+        if (strcmp(key, "model") != 0 && strcmp(key, "shard") != 0 && !(any_context && context_is_setting(key)) &&
             !setting_is(stored, key, wanted->entries[i].value))
             return key;
     }
@@ -156,16 +159,18 @@ static struct phrase remedy_for(const char *key) {
 }
 
 // The model's name is only a label: the same weights in another folder are the same model.
-enum status settings_agree(const struct settings *stored, const struct settings *wanted, const char *path,
-                           struct error *error) {
+enum status settings_agree(const struct settings *stored, const struct settings *wanted, bool any_context,
+                           const char *path, struct error *error) {
     static const char *const of_model[] = {"weights_sha256", "alphabet", "dim", "family", "architecture"};
-    const char *key = stored->count ? settings_difference(stored, wanted) : NULL;
+    const char *key = stored->count ? settings_difference(stored, wanted, any_context) : NULL;
     if (!key)
         return STATUS_OK;
     const char *stored_model = settings_get(stored, "model"), *had = settings_get(stored, key);
     if (index_of(key, of_model, 5) < 5 && stored_model && !setting_is(wanted, "model", stored_model))
         return FAIL(error, STATUS_USAGE, "%s holds %s, not %s; drop --model, or choose another file with -o", path,
                     stored_model, settings_get(wanted, "model"));
-    return FAIL(error, STATUS_USAGE, "%s was made with %s %s, not %s; %schoose another file with -o", path, key,
-                had ? had : "unset", settings_get(wanted, key), remedy_for(key).text);
+    return FAIL(error, STATUS_USAGE, "%s was made with %s %s, not %s; %schoose another file with -o%s", path, key,
+                had ? had : "unset", settings_get(wanted, key), remedy_for(key).text,
+                context_is_setting(key) ? ", and name this one with --reuse to compute only its long records again"
+                                        : "");
 }

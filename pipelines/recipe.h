@@ -28,10 +28,11 @@ void recipe_settings(const struct recipe *recipe, const struct model *model, con
                      struct settings *settings);
 
 // Refuses to mix two kinds of vector in the database at `path`, and names the difference.
-enum status settings_agree(const struct settings *stored, const struct settings *wanted, const char *path,
-                           struct error *error);
+enum status settings_agree(const struct settings *stored, const struct settings *wanted, bool any_context,
+                           const char *path, struct error *error);
 
-// The first key of `wanted` whose value is not in `stored`, or NULL. A model's name and a shard's number do not count.
-const char *settings_difference(const struct settings *stored, const struct settings *wanted);
+// The first key of `wanted` whose value is not in `stored`, or NULL. A model's name and a shard's number do not count,
+// and with `any_context` neither does the rule for long sequences.
+const char *settings_difference(const struct settings *stored, const struct settings *wanted, bool any_context);
 
 #endif

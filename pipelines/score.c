@@ -119,7 +119,7 @@ static enum status report_mutations(const struct scorer *scorer, struct error *e
         for (size_t j = mutation->first; j < mutation->first + mutation->count; j++)
             sum += log_ratio(scorer, scorer->list.substitutions.items[j].position - options->offset,
                              scorer->list.substitutions.items[j].to);
-        TRY(options->report(options->context, mutation->name, sum, error));
+        TRY(options->report(options->context, mutation->name, sum, scorer->wild_type->beyond, error));
     }
     for (int64_t at = 0; !options->mutations && at < scorer->wild_type->length; at++) {
         const char from = scorer->wild_type->letters[at];
@@ -127,7 +127,7 @@ static enum status report_mutations(const struct scorer *scorer, struct error *e
             if (*to != from)
                 TRY(options->report(options->context,
                                     phrase_format("%c%" PRId64 "%c", from, at + options->offset, *to).text,
-                                    log_ratio(scorer, at, *to), error));
+                                    log_ratio(scorer, at, *to), scorer->wild_type->beyond, error));
         }
     }
     return STATUS_OK;
@@ -138,7 +138,8 @@ static enum status report_perplexity(struct scorer *scorer, const struct record 
     TRY(predict(scorer, protein, error));
     for (int64_t at = 0; at < protein->length; at++)
         sum += scorer->log_p[at][protein->letters[at] - 'A'];
-    return scorer->options->report(scorer->options->context, protein->id, exp(-sum / (double)protein->length), error);
+    return scorer->options->report(scorer->options->context, protein->id, exp(-sum / (double)protein->length),
+                                   protein->beyond, error);
 }
 
 static enum status take_protein(void *context, struct record *record, struct error *error) {
@@ -152,6 +153,7 @@ static enum status take_protein(void *context, struct record *record, struct err
                       record->id, record->usable ? "this is a second record, and the wild type is one" : record->note);
     } else {
         tally_add(&scorer->tally, record);
+        tally_warn_of_context(&scorer->tally, record, scorer->launch.observer);
         scorer->wild_type = record;
         return STATUS_OK;
     }
@@ -172,7 +174,7 @@ static enum status perform(struct scorer *scorer, struct error *error) {
     TRY(recipe_make(options->request, NULL, NULL, scorer->launch.observer, recipe, error));
     if (recipe->model.family->tokenizer->alphabet != &PROTEIN)
         return FAIL(error, STATUS_USAGE, "score needs a protein model, and %s reads DNA", recipe->source.name);
-    marginals_prepare(options->method != SCORE_WILDTYPE, options->mask_every, recipe);
+    marginals_prepare(recipe);
     TRY(reading_prepare(&options->inputs, recipe, &reading, error));
     reading.take = take_protein;
     reading.context = scorer;

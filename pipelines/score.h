@@ -18,8 +18,9 @@ struct score_options {
     int64_t offset;        // the number that the mutations give the first residue
     int64_t mask_every;    // see `stride` in marginals.h
 
-    // Gets each mutation and its score, or with SCORE_PERPLEXITY each id and its pseudo-perplexity.
-    enum status (*report)(void *context, const char *name, double value, struct error *error);
+    // Gets each mutation and its score, or with SCORE_PERPLEXITY each id and its pseudo-perplexity. `beyond` says
+    // that the protein is past the trained length.
+    enum status (*report)(void *context, const char *name, double value, bool beyond, struct error *error);
     void *context;
 };
 

@@ -4,9 +4,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/draft.h"
 #include "kernels/cpu/cpu.h"
 #include "pipelines/fetch.h"
 
@@ -86,8 +88,7 @@ static enum status embed_queries(struct searcher *s, const struct observer *obse
                     strerror(errno));
     TRY(path_format(s->temporary, error, "%s/queries.sqlite", s->folder));
     options.database = s->temporary;
-    options.like = &s->targets->settings;
-    options.like_path = s->targets->path;
+    options.like = s->targets->path;
     TRY(embed(&options, observer, &summary, error));
     if (summary.failed)
         return FAIL(error, STATUS_FAILED, "%s of the queries could not be embedded", as_count(summary.failed).text);
@@ -95,8 +96,8 @@ static enum status embed_queries(struct searcher *s, const struct observer *obse
 }
 
 static enum status open_queries(struct searcher *s, const struct observer *observer, struct error *error) {
-    static const char *const shared[] = {"weights_sha256", "architecture", "context", "reach",
-                                         "strand",         "top_keys",     "trim",    "approximations"};
+    static const char *const shared[] = {"weights_sha256", "architecture", "strand",
+                                         "top_keys",       "trim",         "approximations"};
     const struct vector_kind kind = s->targets->kind;
     const struct phrase layer = phrase_format("%d", kind.layer);
     const bool embedded = file_is_sqlite(s->options->queries);
@@ -115,6 +116,51 @@ static enum status open_queries(struct searcher *s, const struct observer *obser
                 s->targets->path, s->options->queries, i < 2 ? "model" : shared[i]);
     }
     return STATUS_OK;
+}
+
+// Long records
+
+static enum status tell_of_contexts(const struct searcher *s, const struct observer *observer, struct error *error) {
+    const struct settings *ours = &s->targets->settings, *theirs = &s->own_queries->settings;
+    const int64_t alike = context_agreement(ours, theirs);
+    int64_t targets, queries;
+    if (alike == INT64_MAX)
+        return STATUS_OK;
+    TRY(store_count_longer(s->targets->store, alike, &targets, error));
+    TRY(store_count_longer(s->own_queries->store, alike, &queries, error));
+    if (targets || queries)
+        observer->note("the targets have --context %s and the queries --context %s. These differ past a length of %s, "
+                       "which concerns %s of the targets and %s of the queries",
+                       settings_get(ours, "context"), settings_get(theirs, "context"), as_count(alike).text,
+                       as_count(targets).text, as_count(queries).text);
+    return STATUS_OK;
+}
+
+static enum status warn_of_full_attention(const struct collection *c, const struct observer *observer,
+                                          struct error *error) {
+    const int64_t limit = context_stored_limit(&c->settings);
+    int64_t spoilt = 0;
+    if (setting_is(&c->settings, "context", CONTEXT_NAMES[CONTEXT_FULL]))
+        TRY(store_count_longer(c->store, limit, &spoilt, error));
+    if (!spoilt)
+        return STATUS_OK;
+    struct text command = {0};
+    json_t *sources;
+    enum status status = store_list(c->store, LIST_SOURCES, 0, &sources, error);
+    const char *only =
+        json_array_size(sources) == 1 ? json_string_value(json_object_get(json_array_get(sources, 0), "path")) : NULL;
+    text_add_shell_word(&command, only && *only == '/' && !c->shape.dna ? only : "INPUT...");
+    text_printf(&command, " -o NEW.sqlite --reuse ");
+    text_add_shell_word(&command, c->path);
+    json_decref(sources);
+    if (status == STATUS_OK && command.failed)
+        status = FAIL_NO_MEMORY(error);
+    if (status == STATUS_OK)
+        observer->notice("warning: %s has %s longer than %s with --context full, whose hits mean little. This computes "
+                         "just those again: fatseq embed %s",
+                         c->path, as_things(spoilt, "record").text, as_count(limit).text, command.data);
+    text_free(&command);
+    return status;
 }
 
 static enum status make_room(struct searcher *s, struct error *error) {
@@ -138,8 +184,12 @@ static enum status perform(struct searcher *s, const struct observer *observer, 
         TRY(fetch_check(&fetch, id, error));
     } else {
         TRY(open_queries(s, observer, error));
+        TRY(tell_of_contexts(s, observer, error));
+        if (!*s->temporary && !path_is_same_file(s->targets->path, s->own_queries->path))
+            TRY(warn_of_full_attention(s->own_queries, observer, error));
         fetch.collection = s->own_queries;
     }
+    TRY(warn_of_full_attention(s->targets, observer, error));
     TRY(similarity_prepare(&s->similarity, s->options->metric, error));
     TRY(make_room(s, error));
     TRY(id ? fetch_name(&fetch, id, error) : fetch_all(&fetch, error));

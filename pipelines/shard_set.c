@@ -51,7 +51,7 @@ static enum status admit(struct shard_set *set, struct candidate *c, const char 
     TRY(examine(c, error));
     if (!set->count)
         TRY(start_set(set, c, error));
-    const char *key = settings_difference(&c->settings, &set->settings),
+    const char *key = settings_difference(&c->settings, &set->settings, false),
                *own = key ? settings_get(&c->settings, key) : NULL;
     if (key)
         return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: its %s is %s, not %s", c->path, first, key,

@@ -18,6 +18,7 @@ void tally_add(struct tally *tally, const struct record *record) {
     tally->residues += record->length;
     tally->longest = record->length > tally->longest ? record->length : tally->longest;
     tally->beyond_trained_length += record->beyond;
+    tally->past_full_limit += record->tokens > tally->recipe->outputs.context.full_limit;
     tally->tokens += record->tokens;
     tally->most_tokens = record->tokens > tally->most_tokens ? record->tokens : tally->most_tokens;
     tally->gaps += record->gaps;
@@ -33,9 +34,26 @@ void tally_announce_ignored(const struct record *first, int64_t lines, const str
                        as_things(lines, "line").text);
 }
 
+static const char *token_unit(const struct tally *tally) {
+    return tally->recipe->model.family->tokenizer->widest > 1 ? "token" : tally_unit(tally);
+}
+
+void tally_warn_of_context(struct tally *tally, const struct record *record, const struct observer *observer) {
+    const struct context_rule rule = tally->recipe->outputs.context;
+    if (tally->warned_of_context || rule.kind != CONTEXT_FULL || !record->usable || record->tokens <= rule.full_limit)
+        return;
+    tally->warned_of_context = true;
+    observer->notice("warning: %s:%" PRId64 ": \"%.100s\" has %s and gets --context full. Past %s, that loses what a "
+                     "sequence is made of: its domains go unrecognised, and its vectors and scores come to mean "
+                     "nothing. --context auto keeps them, and changes no shorter record",
+                     input_name(record->path), record->line, record->id,
+                     as_things(record->tokens, token_unit(tally)).text, as_count(rule.full_limit).text);
+}
+
 void tally_announce(struct tally *tally, const struct record *record, const struct observer *observer) {
     const char *name = input_name(record->path);
     tally_add(tally, record);
+    tally_warn_of_context(tally, record, observer);
     if (!record->usable && tally->skipped <= MOST_WARNINGS)
         observer->note(
             "%s:%" PRId64 ": skipped \"%.100s%s\": %s", name, record->line, record->id,
@@ -48,21 +66,24 @@ void tally_announce(struct tally *tally, const struct record *record, const stru
                        record->line, record->id);
 }
 
+static struct phrase treatment(const struct tally *tally) {
+    const struct context_rule rule = tally->recipe->outputs.context;
+    if (rule.kind == CONTEXT_LOCAL || rule.kind == CONTEXT_WINDOWS)
+        return phrase_format(rule.kind == CONTEXT_LOCAL ? "with local attention" : "in overlapping windows");
+    if (!tally->past_full_limit)
+        return phrase_format("whole");
+    return phrase_format(rule.kind == CONTEXT_FULL ? "whole, which spoils the %s past %s"
+                                                   : "in overlapping windows (the %s past %s) or whole",
+                         as_count(tally->past_full_limit).text, as_count(rule.full_limit).text);
+}
+
 static void tell_of_long_records(const struct tally *tally, const struct observer *observer) {
-    static const char *const treatments[CONTEXT_COUNT] = {
-        [CONTEXT_FULL] = "taken whole",
-        [CONTEXT_LOCAL] = "taken with local attention",
-        [CONTEXT_WINDOWS] = "taken in overlapping windows",
-    };
-    const struct model_description *model = &tally->recipe->model;
-    const enum context context = tally->recipe->outputs.context;
-    const bool is_dna = model->family->tokenizer->alphabet == &DNA;
-    observer->note("%s past the trained length of %s %s (the longest has %s): %s, and marked beyond_trained_length%s",
-                   as_things(tally->beyond_trained_length, "record").text, as_count(description_span(model)).text,
-                   is_dna ? "tokens" : "residues", as_count(tally->most_tokens).text, treatments[context],
-                   context != CONTEXT_FULL ? ""
-                   : is_dna                ? "; --window keeps within it"
-                                           : "; for such proteins --context windows measured best");
+    observer->note(
+        "%s past the trained length of %s (the longest has %s): taken %s, and marked beyond_trained_length%s",
+        as_things(tally->beyond_trained_length, "record").text,
+        as_things(tally->recipe->outputs.context.span, token_unit(tally)).text, as_count(tally->most_tokens).text,
+        treatment(tally).text,
+        tally->recipe->model.family->tokenizer->alphabet == &DNA ? "; --window keeps within it" : "");
 }
 
 void tally_sum_up(const struct tally *tally, const struct observer *observer) {

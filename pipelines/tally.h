@@ -12,6 +12,8 @@ struct tally {
     int64_t residues, tokens, longest, most_tokens, beyond_trained_length; // of the records that are not skipped
     int64_t gaps, final_stops, replaced, replaced_records, joined;
     double work;
+    int64_t past_full_limit;
+    bool warned_of_context;
 };
 
 // "residue" or "base"
@@ -21,7 +23,10 @@ static inline const char *tally_unit(const struct tally *tally) {
 
 void tally_add(struct tally *tally, const struct record *record);
 
-// As tally_add, and tells of the first few skipped records.
+// Warns, once, if a record is about to get full attention at a length where that fails.
+void tally_warn_of_context(struct tally *tally, const struct record *record, const struct observer *observer);
+
+// As tally_add and tally_warn_of_context, and tells of the first few skipped records.
 void tally_announce(struct tally *tally, const struct record *record, const struct observer *observer);
 
 // Tells of the lines above an input's first record, if there were any.

@@ -75,7 +75,7 @@ static enum status self_test(struct bench *bench, struct backend_config config, 
     for (int i = 0; i < 2; i++) {
         TRY(load(bench, configs[i], error));
         TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){shape.layers, {.tokens = bench->data[i]}}, 1,
-                            error));
+                            NULL, error));
     }
     struct comparison c = {0};
     for (size_t i = 0; i < count; i++)
@@ -105,7 +105,7 @@ static enum status time_step(struct bench *bench, struct step step, double *seco
         const double started = system_seconds();
         for (int i = 0; i < repeats; i++) {
             if (step.whole_model)
-                TRY(encoder_forward(bench->encoder, bench->batch, step.whole_model, 1, error));
+                TRY(encoder_forward(bench->encoder, bench->batch, step.whole_model, 1, NULL, error));
             else if (step.norm)
                 b->normalize(b, step.norm);
             else if (step.linear)
@@ -210,7 +210,7 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         {"model", {.whole_model = &tap}, shape->layers * (8 * width * width + 4 * width * length + up + feed)},
     };
     TRY(b->finish(b, error));
-    TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){1, {{NULL}, NULL}}, 1, error)); // fills STREAM
+    TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){.layer = 1}, 1, NULL, error)); // fills STREAM
     for (int i = 0; i < TRIAL_STEPS; i++) {
         if (!strcmp(steps[i].name, "up"))
             b->normalize(b, norm);

@@ -57,10 +57,10 @@ def top_tiles(count):
     return by_blocks(scores_of, 768)
 
 
-def windowed(model, ids, span=1022, trail=1):
+def windowed(model, ids, span=1022, trail=1, context="windows"):
     """The blended last layer without its end tokens, and the mean of the windows' first tokens."""
     body = ids[1 : len(ids) - trail]
-    count = math.ceil((len(body) - span) / (span // 2)) + 1
+    count = math.ceil((len(body) - span) / (span // 2 if context == "windows" else span - span // 8 - 1)) + 1
     rows, weights, firsts = 0, 0, []
     for window in range(count):
         start = (len(body) - span) * window // (count - 1)

@@ -99,6 +99,21 @@ enum status store_add_finished_record(struct store *store, const struct record *
                                       const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
                                       struct error *error);
 
+// One blob of a sequence's result: a pooled vector, or a chunk of per-residue rows.
+struct part {
+    int64_t layer, start, stop, span, bytes;
+    char pooling[8]; // empty for per-residue rows
+};
+
+typedef enum status part_visitor(void *context, const struct part *part, const void *blob, struct error *error);
+
+enum status store_put_part(struct store *store, int64_t sequence, const struct part *part, const void *blob,
+                           struct error *error);
+
+// Visits all the parts of a sequence that is done.
+enum status store_visit_parts(struct store *store, int64_t sequence, part_visitor *visit, void *context,
+                              struct error *error);
+
 // A sequence's columns from `status` on.
 #define OUTCOME_VALUES(store, outcome)                                                                                 \
     TEXT((outcome)->failed ? "failed" : "done"), TEXT((outcome)->note),                                                \

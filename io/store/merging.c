@@ -115,38 +115,23 @@ struct packed {
     bool unique;
 };
 
-struct part {
-    int64_t layer, start, stop, span, bytes;
-    char pooling[8]; // empty for per-residue rows
-};
-
 static const char **string_of(struct packed *packed, int index) {
     const char **const strings[STRINGS] = {&packed->record.id,   &packed->record.description, &packed->record.name,
                                            &packed->record.note, &packed->outcome.device,     &packed->outcome.note};
     return strings[index];
 }
 
-static enum status pack_parts(const struct shard_cursor *cursor, const char *sql, struct packed *packed,
-                              struct text *parcel, struct error *error) {
-    sqlite3_stmt *row;
-    TRY(sql_start(cursor->store, sql, VALUES(INTEGER(sqlite3_column_int64(cursor->statement, SEQUENCE))), &row, error));
-    for (bool has_row, any = packed->outcome.failed;; any = true) {
-        TRY(sql_step(cursor->store, row, &has_row, error));
-        const void *blob = has_row ? sqlite3_column_blob(row, 0) : NULL;
-        if (!blob)
-            return any && !has_row
-                       ? STATUS_OK
-                       : FAIL(error, STATUS_BAD_INPUT,
-                              "%s is damaged (a vector is missing); delete it, and compute that shard again",
-                              cursor->store->path);
-        struct part part = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                            sqlite3_column_int64(row, 4), sqlite3_column_bytes(row, 0), ""};
-        if (sql_text(row, 5))
-            memcpy(part.pooling, sql_text(row, 5), strnlen(sql_text(row, 5), sizeof part.pooling - 1));
-        text_add(parcel, &part, sizeof part);
-        text_add(parcel, blob, part.bytes);
-        packed->checksum += XXH3_64bits(blob, part.bytes);
-    }
+struct packing {
+    struct text *parcel;
+    uint64_t checksum;
+};
+
+static enum status pack_part(void *context, const struct part *part, const void *blob, struct error *error) {
+    struct packing *packing = context;
+    text_add(packing->parcel, part, sizeof *part);
+    text_add(packing->parcel, blob, part->bytes);
+    packing->checksum += XXH3_64bits(blob, part->bytes);
+    return packing->parcel->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
 enum status store_shard_pack(const struct shard_cursor *cursor, const struct repeats *repeats, struct text *parcel,
@@ -165,13 +150,10 @@ enum status store_shard_pack(const struct shard_cursor *cursor, const struct rep
         packed.string_sizes[i] = string ? strlen(string) + 1 : 0;
         text_add(parcel, string ? string : "", packed.string_sizes[i]);
     }
-    if (packed.record.usable)
-        TRY(pack_parts(cursor, "SELECT vector, layer, 0, 0, 0, pooling FROM vectors WHERE sequence = ?", &packed,
-                       parcel, error));
-    if (packed.record.usable && cursor->has_rows)
-        TRY(pack_parts(cursor,
-                       "SELECT matrix, layer, start, stop, row_span, NULL FROM residue_chunks WHERE sequence = ?",
-                       &packed, parcel, error));
+    struct packing packing = {parcel, 0};
+    if (packed.record.usable && !packed.outcome.failed)
+        TRY(store_visit_parts(cursor->store, sqlite3_column_int64(row, SEQUENCE), pack_part, &packing, error));
+    packed.checksum = packing.checksum;
     if (parcel->failed)
         return FAIL_NO_MEMORY(error);
     packed.size = parcel->length - start;
@@ -200,12 +182,7 @@ enum status store_merge_unpack(struct store *merged, const char **at,
     for (struct part part; sequence && next < *at; next += part.bytes) {
         memcpy(&part, next, sizeof part);
         next += sizeof part;
-        TRY(*part.pooling ? store_put_vector(merged, sequence, (int)part.layer, part.pooling, next,
-                                             (int)(part.bytes / sizeof(float)), error)
-                          : sql_run(merged, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)",
-                                    VALUES(INTEGER(sequence), INTEGER(part.layer), INTEGER(part.start),
-                                           INTEGER(part.stop), INTEGER(part.span), BLOB(next, part.bytes)),
-                                    error));
+        TRY(store_put_part(merged, sequence, &part, next, error));
     }
     merged->checksum += sequence ? checksum_of(sequence, packed.checksum) : 0;
     return STATUS_OK;
@@ -244,7 +221,6 @@ enum status store_begin_merge(struct store *merged, const struct settings *setti
     TRY(sql_run(merged, "REPLACE INTO facts VALUES ('split', ?)", VALUES(TEXT(manifest->split.text)), error));
     for (int i = 0; i < count; i++) {
         shards[i].first_run = runs;
-        shards[i].has_rows = setting_is(settings, "per_residue", "yes");
         TRY(copy_runs(merged, &shards[i], &runs, error));
     }
     TRY(sql_integers(merged, "SELECT value FROM facts WHERE key = 'checksum'", NULL, &checksum, 1, error));

@@ -12,7 +12,6 @@ enum status store_read_manifest(struct store *store, struct manifest *manifest, 
 struct shard_cursor {
     struct store *store;
     int64_t first_run; // what its run 0 would be in the merged database
-    bool has_rows;     // per residue
     void *statement;
     bool ended;
     struct record record; // lasts until the next step; it has no letters

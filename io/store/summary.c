@@ -21,6 +21,14 @@ enum status store_count(struct store *store, struct store_counts *counts, struct
     return store_is_complete(store, &counts->complete, error);
 }
 
+// An unknown base is a token of its own, and so are up to five bases before it: 30 letters more than 6-mers would take.
+enum status store_count_longer(struct store *store, int64_t letters, int64_t *count, struct error *error) {
+    return sql_integers(store,
+                        "SELECT count(*) FROM shown_entries CROSS JOIN sequences USING (sequence) WHERE beyond "
+                        "AND length + (strand > 0) * 5 * (6 * unknown + length % 6) > ? AND status = 'done'",
+                        VALUES(INTEGER(letters)), count, 1, error);
+}
+
 json_t *counts_json(const struct store_counts *c) {
     // clang-format off
     return json_pack("{sb sI sI sI sI sI sI sI sI sI sf}",

@@ -1,4 +1,4 @@
-// The CPU's passes over rows: embedding, norms and pooling.
+// The CPU's passes over rows: embedding, norms, blending and pooling.
 #include <math.h>
 #include <string.h>
 
@@ -42,6 +42,42 @@ void cpu_normalize(struct backend *backend, const struct backend_norm *norm) {
         normalize_into(cpu, norm, cpu->narrow);
 }
 
+// A row that a later window will finish is left as it is, except in the batch's last window, whose sums are carried.
+static void blend_row(const struct cpu_backend *cpu, const float *in, int sequence, int row,
+                      const struct readout *readout) {
+    const struct packed_batch *batch = &cpu->batch;
+    const struct window window = batch->windows[sequence];
+    const size_t width = cpu->config.width;
+    const int at = row - batch->offsets[sequence] - batch->lead, finished = window_finished(window);
+    float *out = cpu->wide + row * width;
+    if (window.of.count == 1 || at < 0 || at >= window.of.size) {
+        memmove(out, in + row * width, sizeof(float) * width);
+        return;
+    }
+    if (at >= finished && sequence + 1 < batch->sequences)
+        return;
+    const struct blend blend = window_blend(window, at, batch->offsets, sequence, batch->lead);
+    for (size_t i = 0; i < width; i++) {
+        float sum = blend.carried < 0 ? 0 : readout->carried[blend.carried * width + i];
+        for (int term = 0; term < blend.count; term++)
+            sum += blend.weights[term] * in[blend.rows[term] * width + i];
+        if (at < finished)
+            out[i] = sum / blend.total;
+        else
+            readout->carry[(at - finished) * width + i] = sum;
+    }
+}
+
+// Writes to `wide`, which may be `in`: no window reads the rows that another one finishes.
+static void blend_windows(const struct cpu_backend *cpu, const float *in, const struct readout *readout) {
+#pragma omp parallel num_threads(cpu->config.threads)
+    for (int sequence = 0; sequence < cpu->batch.sequences; sequence++) {
+#pragma omp for nowait
+        for (int row = cpu->batch.offsets[sequence]; row < cpu->batch.offsets[sequence + 1]; row++)
+            blend_row(cpu, in, sequence, row, readout);
+    }
+}
+
 enum { POOL_COLUMNS = 16 };
 
 // Pools POOL_COLUMNS columns of one sequence.
@@ -49,8 +85,8 @@ static void pool(const struct cpu_backend *cpu, const float *rows, int sequence,
                  const struct readout *readout) {
     const size_t width = cpu->config.width;
     const int start = cpu->batch.offsets[sequence], first = start + cpu->batch.lead;
-    const int stop = cpu->batch.offsets[sequence + 1] - cpu->batch.trail;
-    const int picked = start + (cpu->batch.picks ? cpu->batch.picks[sequence] : 0);
+    const int stop = cpu->batch.windows ? first + window_finished(cpu->batch.windows[sequence])
+                                        : cpu->batch.offsets[sequence + 1] - cpu->batch.trail;
     double sum[POOL_COLUMNS] = {0};
     float result[POOL_COUNT][POOL_COLUMNS], *top = result[POOL_MAX];
     for (int i = 0; i < POOL_COLUMNS; i++)
@@ -64,13 +100,15 @@ static void pool(const struct cpu_backend *cpu, const float *rows, int sequence,
     }
     for (int i = 0; i < POOL_COLUMNS; i++) {
         result[POOL_MEAN][i] = (float)(sum[i] / (stop - first));
-        result[POOL_CLS][i] = rows[picked * width + column + i];
+        result[POOL_CLS][i] = rows[start * width + column + i];
         top[i] = isnan(sum[i]) ? NAN : top[i];
     }
     for (int kind = 0; kind < POOL_COUNT; kind++) {
         if (readout->pooled[kind])
             memcpy(readout->pooled[kind] + sequence * width + column, result[kind], sizeof result[kind]);
     }
+    if (cpu->batch.windows)
+        memcpy(readout->sums + sequence * width + column, sum, sizeof sum);
 }
 
 void cpu_emit(struct backend *backend, const struct backend_norm *norm, const struct readout *readout) {
@@ -80,10 +118,18 @@ void cpu_emit(struct backend *backend, const struct backend_norm *norm, const st
     const float *rows = norm ? cpu->wide : cpu->stream;
     if (norm)
         normalize_into(cpu, norm, cpu->wide);
+    if (cpu->batch.windows) {
+        blend_windows(cpu, rows, readout);
+        rows = cpu->wide;
+    }
     const int across = cpu->config.width / POOL_COLUMNS;
 #pragma omp parallel for schedule(dynamic, 4) num_threads(cpu->config.threads)
     for (int i = 0; i < cpu->batch.sequences * across; i++)
         pool(cpu, rows, i / across, (size_t)(i % across) * POOL_COLUMNS, readout);
-    if (readout->tokens)
-        memcpy(readout->tokens, rows, sizeof(float) * cpu->rows * cpu->config.width);
+
+    const struct row_range all = {0, cpu->rows}, *kept = cpu->batch.kept ? cpu->batch.kept : &all;
+    const size_t width = cpu->config.width;
+    float *to = readout->tokens;
+    for (int i = 0; to && i < (cpu->batch.kept ? cpu->batch.kept_ranges : 1); to += kept[i++].count * width)
+        memcpy(to, rows + kept[i].first * width, sizeof(float) * kept[i].count * width);
 }

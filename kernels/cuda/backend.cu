@@ -99,6 +99,7 @@ public:
     void start(const packed_batch &from) {
         const int rows = from.offsets[from.sequences];
         batch = {from.sequences, rows, config.width, from.lead, from.trail};
+        packed = from;
         loader.rest();
         const std::vector<int32_t> lengths = measure(from);
         if (tiles.stride && tiles_of(longest) > MOST_TRIMMED_TILES)
@@ -112,10 +113,8 @@ public:
         }
         lay_out(activations.bytes(), rows, from.sequences);
 
-        if (from.picks)
-            copy(batch.picks, from.picks, from.sequences);
-        else
-            batch.picks = nullptr;
+        if (from.windows)
+            copy(batch.windows, from.windows, from.sequences);
         if (copy(batch.offsets, from.offsets, from.sequences + 1) && copy(batch.tokens, from.tokens, rows) &&
             check(number_rows(batch, stream)) && attention)
             check(fatseq_attention_plan(attention, lengths.data(), from.sequences, stream));
@@ -182,19 +181,29 @@ public:
         const float *rows = norm ? static_cast<float *>(wide) : residual;
         if (norm && !check(normalize_rows(batch, residual, *norm, Type::FP32, wide, nullptr, stream)))
             return;
-        const size_t each = size_t(batch.sequences) * config.width;
-        check(pool_rows(batch, rows, pooled, stream));
+        const size_t width = config.width, each = batch.sequences * width;
+        if (packed.windows) {
+            blend(rows, to);
+            rows = static_cast<float *>(wide);
+        }
+        if (!ok() || !check(pool_rows(batch, rows, pooled, window_sums, stream)))
+            return;
         for (int kind = 0; kind < POOL_COUNT; kind++) {
             if (to.pooled[kind])
                 copy(to.pooled[kind], pooled + kind * each, each);
         }
-        if (to.tokens)
-            copy(to.tokens, rows, size_t(batch.rows) * config.width);
+        if (packed.windows && to.pooled[POOL_MEAN])
+            copy(to.sums, window_sums, each);
+        const row_range all = {0, batch.rows}, *kept = packed.kept ? packed.kept : &all;
+        float *next = to.tokens;
+        for (int i = 0; next && i < (packed.kept ? packed.kept_ranges : 1); next += kept[i++].count * width)
+            copy(next, rows + kept[i].first * width, kept[i].count * width);
     }
 
     status end(error *error) {
         const struct error first = failure;
         failure = {};
+        packed = {};
         if (stream)
             check(cudaStreamSynchronize(stream));
         if (ok() || first.status == STATUS_FAILED) // a fault outranks a stop or a lack of memory
@@ -232,8 +241,10 @@ private:
 
     // The batch. `narrow` holds NORMED or CONTEXT, and `wide` holds QKV, HIDDEN or the rows being read out.
     Buffer activations{account};
+    packed_batch packed = {};
     DeviceBatch batch = {};
-    float *residual = nullptr, *pooled = nullptr;
+    float *residual = nullptr, *pooled = nullptr, *carried = nullptr;
+    double *window_sums = nullptr;
     void *narrow = nullptr, *wide = nullptr, *scratch = nullptr;
     RowStatistics *statistics = nullptr;
     RowScale hidden_scale;
@@ -267,6 +278,27 @@ private:
 
     template <class T> bool copy(const T *to, const T *from, size_t count) {
         return check(cudaMemcpyAsync(const_cast<T *>(to), from, count * sizeof(T), cudaMemcpyDefault, stream));
+    }
+
+    // How many rows the first window takes over from the batch before.
+    size_t carried_rows() const {
+        if (!packed.windows || !packed.windows->earlier)
+            return 0;
+        window before = packed.windows[0];
+        before.index--;
+        return before.of.size - window_finished(before);
+    }
+
+    // Leaves the rows in `wide`.
+    void blend(const float *rows, const readout &to) {
+        const size_t width = config.width;
+        const window last = packed.windows[packed.sequences - 1];
+        const size_t unfinished = last.of.size - window_finished(last);
+        auto *out = static_cast<float *>(wide);
+        if (carried_rows())
+            copy(carried, to.carried, carried_rows() * width);
+        if (check(blend_rows(batch, rows, carried, out, stream)) && unfinished)
+            copy(to.carry, out + (batch.rows - batch.trail - unfinished) * width, unfinished * width);
     }
 
     // Gives the lengths of a batch's sequences, and notes what follows from them.
@@ -330,8 +362,12 @@ private:
         place(batch.tokens, rows * sizeof(int));
         place(batch.positions, rows * sizeof(int));
         place(batch.owners, rows * sizeof(int));
-        place(batch.picks, sequences * sizeof(int));
         place(batch.scales, sequences * sizeof(float));
+        if (packed.windows) {
+            place(batch.windows, sequences * sizeof(window));
+            place(window_sums, sequences * width * sizeof(double));
+            place(carried, carried_rows() * width * sizeof(float));
+        }
         if (tiles.stride) {
             place(tiles.lists,
                   piece_slots(rows, sequences, TRIM_BLOCK) * config.heads * tiles.stride * sizeof(uint16_t));

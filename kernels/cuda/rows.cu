@@ -1,4 +1,4 @@
-// Embedding, LayerNorm and pooling.
+// Embedding, LayerNorm, blending and pooling.
 #include "kernels/cuda/rows.cuh"
 
 #include <type_traits>
@@ -99,33 +99,83 @@ template <class Use> auto with_quads(int width, Use use) {
                            : use(std::integral_constant<int, WIDEST_ROW / 128>());
 }
 
+// A warp takes a row. Working in place is safe, because no window reads the rows that another one finishes. The
+// intrinsics keep a product and a sum from being fused, so that rounding is that of kernels/windows.h.
+__global__ void __launch_bounds__(32 * WARPS)
+    blend_kernel(DeviceBatch batch, const float4 *in, const float4 *carried, float4 *out) {
+    const int row = blockIdx.x * WARPS + threadIdx.x / 32;
+    if (row >= batch.rows)
+        return;
+    const size_t across = batch.width / 4;
+    const int sequence = batch.owners[row], at = batch.positions[row] - batch.lead;
+    const window mine = batch.windows[sequence];
+    if (mine.of.count == 1 || at < 0 || at >= mine.of.size) {
+        for (int i = threadIdx.x % 32; in != out && i < across; i += 32)
+            out[row * across + i] = in[row * across + i];
+        return;
+    }
+    const bool finished = at < window_finished(mine);
+    if (!finished && sequence + 1 < batch.sequences)
+        return;
+    const blend terms = window_blend(mine, at, batch.offsets, sequence, batch.lead);
+    const float total = finished ? terms.total : 1;
+    for (int i = threadIdx.x % 32; i < across; i += 32) {
+        float4 sum = terms.carried < 0 ? float4{} : carried[terms.carried * across + i];
+        for (int term = 0; term < terms.count; term++) {
+            const float4 x = in[terms.rows[term] * across + i];
+            const auto add = [&](float to, float value) {
+                return __fadd_rn(to, __fmul_rn(terms.weights[term], value));
+            };
+            sum = {add(sum.x, x.x), add(sum.y, x.y), add(sum.z, x.z), add(sum.w, x.w)};
+        }
+        out[row * across + i] = {sum.x / total, sum.y / total, sum.z / total, sum.w / total};
+    }
+}
+
 // Unlike fmaxf, this passes a NaN on.
 DEVICE float strict_max(float a, float b) {
     return a > b || a != a ? a : b;
 }
 
-// A block takes 16 columns of one sequence, in 32 interleaved runs of rows that it then combines in order.
-__global__ void pool_kernel(DeviceBatch batch, const float *in, float *out) {
-    __shared__ float sums[32][16], tops[32][16];
-    const int start = batch.offsets[blockIdx.x], stop = batch.offsets[blockIdx.x + 1] - batch.trail;
-    const int column = blockIdx.y * 16 + threadIdx.x;
-    float sum = 0, top = -INFINITY;
+// A block takes 16 columns of one sequence, in 32 interleaved runs of rows that it then combines in order. Only thread
+// row 0 gets the results.
+template <class Sum>
+DEVICE void reduce_rows(const float *column, size_t width, int first, int stop, Sum &sum, float &top) {
+    __shared__ Sum sums[32][16];
+    __shared__ float tops[32][16];
+    sum = 0, top = -INFINITY;
 #pragma unroll 8
-    for (int row = start + batch.lead + threadIdx.y; row < stop; row += 32) {
-        const float x = in[size_t(row) * batch.width + column];
+    for (int row = first + threadIdx.y; row < stop; row += 32) {
+        const float x = column[row * width];
         sum += x, top = strict_max(top, x);
     }
     sums[threadIdx.y][threadIdx.x] = sum, tops[threadIdx.y][threadIdx.x] = top;
     __syncthreads();
+    for (int run = 1; threadIdx.y == 0 && run < 32; run++)
+        sum += sums[run][threadIdx.x], top = strict_max(top, tops[run][threadIdx.x]);
+}
+
+// A window sums in double, because its sequence may have millions of rows.
+__global__ void pool_kernel(DeviceBatch batch, const float *in, float *out, double *window_sums) {
+    const int start = batch.offsets[blockIdx.x], first = start + batch.lead;
+    const bool whole = !batch.windows || batch.windows[blockIdx.x].of.count == 1;
+    const int stop =
+        whole ? batch.offsets[blockIdx.x + 1] - batch.trail : first + window_finished(batch.windows[blockIdx.x]);
+    const size_t column = blockIdx.y * 16 + threadIdx.x, mine = size_t(blockIdx.x) * batch.width + column;
+    float sum = 0, top;
+    double wide_sum = 0;
+    if (whole)
+        reduce_rows(in + column, batch.width, first, stop, sum, top);
+    else
+        reduce_rows(in + column, batch.width, first, stop, wide_sum, top);
     if (threadIdx.y > 0)
         return;
-    for (int run = 1; run < 32; run++)
-        sum += sums[run][threadIdx.x], top = strict_max(top, tops[run][threadIdx.x]);
     const size_t each = size_t(batch.sequences) * batch.width;
-    out += size_t(blockIdx.x) * batch.width + column;
-    out[POOL_MEAN * each] = sum / float(stop - start - batch.lead);
-    out[POOL_CLS * each] = in[size_t(start + (batch.picks ? batch.picks[blockIdx.x] : 0)) * batch.width + column];
-    out[POOL_MAX * each] = top;
+    out[POOL_MEAN * each + mine] = (whole ? sum : float(wide_sum)) / float(stop - first);
+    out[POOL_CLS * each + mine] = in[size_t(start) * batch.width + column];
+    out[POOL_MAX * each + mine] = top;
+    if (batch.windows)
+        window_sums[mine] = wide_sum;
 }
 
 } // namespace
@@ -166,8 +216,16 @@ cudaError_t normalize_heads(const DeviceBatch &batch, const HeadNorms &norms, Ty
     return cudaGetLastError();
 }
 
-cudaError_t pool_rows(const DeviceBatch &batch, const float *in, float *out, cudaStream_t stream) {
-    pool_kernel<<<dim3(batch.sequences, batch.width / 16), dim3(16, 32), 0, stream>>>(batch, in, out);
+cudaError_t blend_rows(const DeviceBatch &batch, const float *in, const float *carried, float *out,
+                       cudaStream_t stream) {
+    blend_kernel<<<ceil_div(batch.rows, WARPS), 32 * WARPS, 0, stream>>>(batch, reinterpret_cast<const float4 *>(in),
+                                                                         reinterpret_cast<const float4 *>(carried),
+                                                                         reinterpret_cast<float4 *>(out));
+    return cudaGetLastError();
+}
+
+cudaError_t pool_rows(const DeviceBatch &batch, const float *in, float *out, double *sums, cudaStream_t stream) {
+    pool_kernel<<<dim3(batch.sequences, batch.width / 16), dim3(16, 32), 0, stream>>>(batch, in, out, sums);
     return cudaGetLastError();
 }
 

@@ -8,7 +8,8 @@ namespace fatseq {
 // The batch, in GPU memory.
 struct DeviceBatch {
     int sequences, rows, width, lead, trail;
-    const int *offsets, *tokens, *picks;
+    const int *offsets, *tokens;
+    const window *windows;   // null if every sequence is whole
     const float *scales;     // of each sequence's embeddings
     int *positions, *owners; // for each row: its place in its sequence, and which that is
 };
@@ -38,7 +39,11 @@ cudaError_t normalize_rows(const DeviceBatch &, const float *in, const DeviceNor
 // Norms and then rotates Q and K, in place. `qkv` is FP32 or FP16.
 cudaError_t normalize_heads(const DeviceBatch &, const HeadNorms &, Type, void *qkv, cudaStream_t);
 
-// out is [POOL_COUNT][sequences][width].
-cudaError_t pool_rows(const DeviceBatch &, const float *in, float *out, cudaStream_t);
+// Blends the rows that each window finishes, and copies those of whole sequences. The rows that the last window leaves
+// unfinished get their weighted sums so far. `in` may be `out`.
+cudaError_t blend_rows(const DeviceBatch &, const float *in, const float *carried, float *out, cudaStream_t);
+
+// out is [POOL_COUNT][sequences][width]. A window also gets its row of `sums`.
+cudaError_t pool_rows(const DeviceBatch &, const float *in, float *out, double *sums, cudaStream_t);
 
 } // namespace fatseq

@@ -13,7 +13,9 @@ import json
 import math
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +23,22 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from report import Row, table  # noqa: E402
-from support import AMINO_ACIDS, DATA, cosine, query, read_fasta, real_model, run, token_ids, write  # noqa: E402
+from support import (  # noqa: E402
+    AMINO_ACIDS,
+    DATA,
+    cosine,
+    has_gpu,
+    query,
+    read_fasta,
+    real_model,
+    run,
+    token_ids,
+    write,
+)
 from support import table as read_table  # noqa: E402
 
 EVERY = 10
+CONTEXTS = ["auto", "windows", "local", "full"]
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
 
@@ -41,13 +55,17 @@ def masked(letters: str) -> list[int]:
     return [at for at in range(0, len(letters), EVERY) if letters[at] in AMINO_ACIDS]
 
 
+def log_ratios(model: Path, letters: str, flags: tuple[Any, ...]) -> list[float]:
+    names = [f"{letters[at]}{at + 1}{new}" for at in masked(letters) for new in AMINO_ACIDS]
+    with tempfile.TemporaryDirectory() as folder:
+        wild_type, listed = write(Path(folder, "wt.fa"), {"wt": letters}), write(Path(folder, "list"), "\n".join(names))
+        done = run("score", wild_type, "--mutations", listed, "--model", model, "--mask-every", EVERY, *flags)
+    return [float(row["score"]) for row in read_table(done.stdout)]
+
+
 def quality(model: Path, sequences: list[str], *flags: Any) -> Row:
-    ratios = []
-    for letters in sequences:
-        names = [f"{letters[at]}{at + 1}{new}" for at in masked(letters) for new in AMINO_ACIDS]
-        files = write(FOLDER / "wt.fa", {"wt": letters}), "--mutations", write(FOLDER / "list.txt", "\n".join(names))
-        done = run("score", *files, "--model", model, "--mask-every", EVERY, *flags)
-        ratios += [float(row["score"]) for row in read_table(done.stdout)]
+    with ThreadPoolExecutor(12 if has_gpu() else 1) as pool:
+        ratios = np.concatenate(list(pool.map(lambda letters: log_ratios(model, letters, flags), sequences)))
     against_truth = np.reshape(ratios, (-1, 20))
     losses = np.log(np.exp(against_truth).sum(1))
     each = [part.mean() for part in np.split(losses, np.cumsum([len(masked(letters)) for letters in sequences])[:-1])]
@@ -75,7 +93,7 @@ def warm_seconds(model: Path, letters: str, *flags: Any) -> float:
 def modes(model: Path, arguments: argparse.Namespace) -> list[Row]:
     rows = []
     for length in arguments.lengths:
-        for mode in ("full", "windows", "local"):
+        for mode in arguments.contexts:
             measured = quality(model, giants(length, arguments.proteins), "--context", mode)
             rows.append({"mode": mode, "length": length} | measured)
     table("Loss and accuracy", rows, "{mode}", "length", "{loss:.3f}, {accuracy:.1%}")
@@ -85,10 +103,10 @@ def modes(model: Path, arguments: argparse.Namespace) -> list[Row]:
 
 def trimming(model: Path, arguments: argparse.Namespace) -> list[Row]:
     [letters], rows = giants(max(arguments.lengths), 1), []
-    [exact], _ = embed(model, [letters])
+    [exact], _ = embed(model, [letters], "--context", "full")
     choices = [("tiles", keys) for keys in ("all", "64", "256", "N/32", "N/8", "0.5", "0.6", "0.65", "0.75")]
     for trim, keys in choices + [("exact", keys) for keys in ("64", "256", "N/32", "N/8")]:
-        flags = [] if keys == "all" else ["--top-keys", keys, "--trim", trim]
+        flags = ["--context", "full"] if keys == "all" else ["--top-keys", keys, "--trim", trim]
         vectors, seconds = embed(model, [letters[::-1]] * (trim == "tiles") + [letters], *flags)
         row = {"trim": trim, "keys": keys, "cosine": cosine(vectors[-1], exact), "ms": 1e3 * seconds}
         rows.append(row | quality(model, [letters], *flags))
@@ -111,21 +129,30 @@ def blat(model: Path, arguments: argparse.Namespace) -> list[Row]:
     return rows
 
 
-def speed(model: Path, arguments: argparse.Namespace | None = None) -> list[Row]:
-    [titin], rows = giants(34350, 1), []
-    for mode, length in [
-        *((mode, 34350) for mode in ("full", "windows", "local")),
-        ("local", 250000),
-        ("local", 1000000),
-    ]:
-        letters = (titin * 30)[:length]
-        seconds = (
-            warm_seconds(model, letters, "--context", mode)
-            if length < 10**5
-            else embed(model, [letters], "--context", mode)[1]
-        )
-        rows.append({"mode": mode, "length": length, "ms": 1e3 * seconds})
-    table("The model's ms", rows, "{mode}", "length", "{ms:.1f}")
+def wall_seconds(model: Path, source: Path, context: str) -> float:
+    (FOLDER / "db").unlink(missing_ok=True)
+    started = time.perf_counter()
+    run("embed", source, "-o", FOLDER / "db", "--model", model, "--context", context)
+    return time.perf_counter() - started
+
+
+def speed(model: Path, arguments: argparse.Namespace) -> list[Row]:
+    """The model's time for one giant, and the whole command's for a proteome. Contexts take turns, and the median of
+    the rounds counts."""
+    [titin], human = giants(34350, 1), DATA / "protein/human_swissprot_2021.fasta.gz"
+    rich = {f"s{i}": letters for i, (_, letters) in enumerate(read_fasta(human)) if i % 4 == 0 or len(letters) > 2000}
+    rich_file = write(FOLDER / "rich.fa", rich)
+    works: dict[str, tuple[Callable[[str], float], list[str]]] = {
+        "titin": (lambda mode: warm_seconds(model, titin, "--context", mode), CONTEXTS),
+        "a million residues": (lambda mode: embed(model, [titin * 29], "--context", mode)[1], ["auto", "local"]),
+        "the human proteome": (lambda mode: wall_seconds(model, human, mode), ["auto", "full"]),
+        f"{len(rich):,} of its proteins": (lambda mode: wall_seconds(model, rich_file, mode), ["windows", "full"]),
+    }
+    rows = []
+    for work, (measure, contexts) in works.items():
+        rounds = [[measure(mode) for mode in contexts] for _ in range(arguments.rounds)]
+        rows += [{"work": work, "mode": m, "seconds": s} for m, s in zip(contexts, np.median(rounds, 0), strict=True)]
+    table("Seconds", rows, "{work}", "mode", "{seconds:.4g}")
     return rows
 
 
@@ -217,9 +244,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--size", default="8m", help="of ESM-2; for speed, a folder will do")
     parser.add_argument(
-        "--lengths", type=lambda text: [*map(int, text.split(","))], default=[1000, 2000, 5000, 10000, 34350]
+        "--lengths", type=lambda text: [*map(int, text.split(","))], default=[1000, 2000, 4000, 10000, 34350]
     )
     parser.add_argument("--proteins", type=int, default=33, help="the most for each length")
+    parser.add_argument("--contexts", type=lambda text: text.split(","), default=CONTEXTS)
+    parser.add_argument("--rounds", type=int, default=1, help="of timing")
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     model = Path(arguments.size) if Path(arguments.size).is_dir() else real_model(arguments.size)

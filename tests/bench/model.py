@@ -22,7 +22,6 @@ from typing import Any
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from context import speed  # noqa: E402
 from outside import load_reference, save, seeded_model  # noqa: E402
 from support import DATA, SHAPES, proteins, query, read_fasta, real_model, run, run_json, token_ids, write  # noqa: E402
 
@@ -107,8 +106,9 @@ def fatseq(source: Path, folder: Path, *flags: str) -> dict[str, Any]:
 def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]:
     sequences = [letters for _, letters in read_fasta(PROTEOME)]
     short = write(scratch / "short.fa", proteins([100]))
-    titin = fatseq(TITIN, folder, "--device", "cuda")
-    runs = [fatseq(PROTEOME, folder, "--device", "cuda") for _ in range(3 if size == "8m" else 1)]
+    whole = ["--device", "cuda", "--context", "full"]  # the arithmetic that transformers does
+    titin = fatseq(TITIN, folder, *whole)
+    runs = [fatseq(PROTEOME, folder, *whole) for _ in range(3 if size == "8m" else 1)]
     ours = sorted(runs, key=lambda run: run["wall"])[len(runs) // 2]
     result = {
         "proteome": ours["wall"],
@@ -126,10 +126,9 @@ def on_gpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
         result["sample"] = fatseq(sample, folder, "--device", "cuda")["wall"]
         result["sample_transformers_as_usual"] = process_seconds(__file__, "usual", folder, sample)
     if size == "650m":
-        result["proteome_fp8"] = fatseq(PROTEOME, folder, "--device", "cuda", "--precision", "fp8")["wall"]
-        giant = fatseq(write(scratch / "giant.fa", proteins([131070])), folder, "--device", "cuda")
+        result["proteome_fp8"] = fatseq(PROTEOME, folder, *whole, "--precision", "fp8")["wall"]
+        giant = fatseq(write(scratch / "giant.fa", proteins([131070])), folder, *whole)
         result |= {"giant": giant["longest"], "giant_gib": giant["peak_gpu_memory"] / 2**30}
-        result["contexts"] = speed(folder)
 
     model = load_reference(folder, torch.half, "cuda")
     result["proteome_transformers"] = best_seconds(model, sequences, 65536, every)
@@ -143,7 +142,7 @@ def other_family(name: str, folder: Path, model: Any, every: int) -> dict[str, A
     """DNA is a bacterial genome, in windows of the trained length that start 500 bases apart."""
     family, encoder = OTHER_SHAPES[name][0], model.base_model.half()
     if family == "esmc":
-        ours = fatseq(PROTEOME, folder, "--device", "cuda")
+        ours = fatseq(PROTEOME, folder, "--device", "cuda", "--context", "full")
         theirs = best_seconds(encoder, [letters for _, letters in read_fasta(PROTEOME)], 65536, every)
         count = ours["residues"] + 2 * ours["embedded"]
     else:
@@ -190,7 +189,7 @@ def on_cpu(size: str, folder: Path, scratch: Path, every: int) -> dict[str, Any]
     model_seconds(model, sample[:1])
     for name, sequences in (("ecoli", sample), ("long", [long]), ("short_protein", [long[:100]])):
         source = write(scratch / "in.fa", {f"s{i}": letters for i, letters in enumerate(sequences)})
-        result[name] = min(fatseq(source, folder, "--device", "cpu")["wall"] for _ in range(2))
+        result[name] = min(fatseq(source, folder, "--device", "cpu", "--context", "full")["wall"] for _ in range(2))
         passes = (sum(model_seconds(model, batch) for batch in sorted_batches(sequences, n)) for n in (1024, 2048))
         result[f"{name}_transformers"] = min(passes)
         result[f"{name}_ratio"] = result[f"{name}_transformers"] / result[name]

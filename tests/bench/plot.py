@@ -10,7 +10,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-COLOURS = ["#2563b0", "#d9730d", "#7a8594"]
+COLOURS = ["#2563b0", "#d9730d", "#7a8594", "#2f8f5b"]
 
 
 def panels(count: int) -> Any:
@@ -19,7 +19,7 @@ def panels(count: int) -> Any:
 
 
 def draw_lines(panel: Any, rows: list[Any], key: str, names: dict[str, str], value: str) -> None:
-    for (name, label), colour in zip(names.items(), COLOURS, strict=True):
+    for (name, label), colour in zip(names.items(), COLOURS, strict=False):
         panel.semilogx(
             *zip(*((row["length"], row[value]) for row in rows if row[key] == name), strict=True),
             "o-",
@@ -61,7 +61,7 @@ def model(results: list[Any]) -> None:
 
 def context(results: list[Any]) -> None:
     for result, panel in zip(results, panels(len(results)), strict=True):
-        draw_lines(panel, result["modes"], "mode", {name: name for name in ("windows", "local", "full")}, "loss")
+        draw_lines(panel, result["modes"], "mode", {name: name for name in ("auto", "windows", "full", "local")}, "loss")
         panel.set(title=f"esm2-{result['size']}", xlabel="Residues", ylabel="Masked-residue loss")
         panel.legend(frameon=False)
 

@@ -100,7 +100,7 @@ def test_a_signal_keeps_committed_work(number, embed, tiny, whole):
 
 
 def test_a_signal_stops_a_long_sequence_midway(tiny, tmp_path):
-    with running(write(tmp_path / "a.fa", proteins([262000])), "--model", tiny) as process:
+    with running(write(tmp_path / "a.fa", proteins([262000])), "--model", tiny, "--context", "full") as process:
         wait_until(Path("a.sqlite-wal").exists)
         time.sleep(0.5)
         process.terminate()

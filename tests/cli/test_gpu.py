@@ -6,7 +6,19 @@ import time
 
 import numpy as np
 import pytest
-from support import FATSEQ, cosine, pooled, proteins, query, run, run_json, vectors, write, write_random_checkpoint
+from support import (
+    FATSEQ,
+    contents,
+    cosine,
+    pooled,
+    proteins,
+    query,
+    run,
+    run_json,
+    vectors,
+    write,
+    write_random_checkpoint,
+)
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -43,14 +55,22 @@ def test_batches_and_workers_change_no_bit(precision, kernels, wide, source):
 
 
 def test_a_batch_shrinks_when_memory_runs_out(wide, source):
-    run("embed", source, "-o", "roomy", "--model", wide, "--device", "cuda")
-    flags = ["--model", wide, "--device", "cuda", "--batch-tokens", 200000]
+    flags = ["--model", wide, "--device", "cuda", "--context", "full"]
+    run("embed", source, "-o", "roomy", *flags)
+    flags += ["--batch-tokens", 200000]
     summary = run_json("embed", source, "-o", "tight", *flags, env={"FATSEQ_GPU_MEMORY": 64}, status=1)
     assert (summary["embedded"], summary["failed"]) == (300, 1)
     assert "does not fit" in query("tight", "SELECT note FROM records WHERE status = 'failed'")[0][0]
     assert vectors("tight") == vectors("roomy")[:-1]
     assert run_json("embed", source, "-o", "tight", *flags)["embedded"] == 1
     assert vectors("tight") == vectors("roomy")
+
+
+def test_windows_fit_where_the_whole_sequence_does_not(wide, source):
+    flags = ["--model", wide, "--device", "cuda", "--per-residue", "--layers", "0,1,2", "--pool", "mean,cls,max"]
+    run("embed", source, "-o", "roomy", *flags)
+    run("embed", source, "-o", "tight", *flags, "--batch-tokens", 200000, env={"FATSEQ_GPU_MEMORY": 64})
+    assert contents("tight") == contents("roomy")
 
 
 def test_a_model_too_large_for_the_gpu(wide, source, tmp_path):
@@ -79,7 +99,7 @@ def test_fp8_is_announced_and_kept_apart(wide, source):
 def test_a_stop_within_a_long_sequence(tmp_path):
     folder = write_random_checkpoint(tmp_path / "deep", 100, 128, 8)
     source = write(tmp_path / "in.fa", proteins([262000]))
-    with subprocess.Popen([FATSEQ, "embed", source, "--model", folder, "--device", "cuda"]) as process:
+    with subprocess.Popen([FATSEQ, "embed", source, "--model", folder, "--device=cuda", "--context=full"]) as process:
         while not (tmp_path / "in.sqlite-wal").exists() and process.poll() is None:
             time.sleep(0.01)
         time.sleep(0.3)

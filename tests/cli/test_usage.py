@@ -42,7 +42,7 @@ def test_help_shows_the_live_default_model():
         ("embde a.fa", "did you mean embed"),
         ("slurm sumbit", "did you mean slurm submit"),
         ("status x", "did you mean slurm status"),
-        ("embed a.fa --context global", "full, local or windows"),
+        ("embed a.fa --context global", "auto, full, local or windows"),
         ("embed a.fa --top-keys 1.5", "a count like 256"),
         ("embed a.fa --top-keys 9 --context local", "drop it"),
         ("embed a.fa --model esm1b --context local", "learned positions"),

@@ -7,7 +7,20 @@ import pytest
 import torch
 from attention_rules import attending, band, top_keys, top_tiles, windowed
 from outside import hidden_states, load_reference, save, seeded_model
-from support import LETTERS, pooled, proteins, query, relative_error, residues, run, table, token_ids, vectors, write
+from support import (
+    LETTERS,
+    contents,
+    pooled,
+    proteins,
+    query,
+    relative_error,
+    residues,
+    run,
+    table,
+    token_ids,
+    vectors,
+    write,
+)
 
 LONG = proteins([2100])["p0"]
 
@@ -54,23 +67,25 @@ def test_a_rule(flags, rule, seeded, path):
     assert relative_error(hidden_states(model.base_model, LONG)[-1][1:-1], expected) > 0.02
 
 
-def test_windows(seeded, path):
+@pytest.mark.parametrize("context", ["auto", "windows"])
+def test_windows(context, seeded, path):
     model, folder = seeded
-    embed(folder, {"long": LONG}, path, "--context", "windows")
-    rows, first = windowed(model.base_model, token_ids(LONG))
+    embed(folder, {"long": LONG}, path, "--context", context)
+    rows, first = windowed(model.base_model, token_ids(LONG), context=context)
     assert relative_error(residues("db", 1, 2), rows) <= path.limit
     for pooling, vector in {"mean": rows.mean(0), "cls": first, "max": rows.max(0)}.items():
         assert relative_error(pooled("db", 1, 2, pooling), vector) <= 2 * path.limit
 
 
-@pytest.mark.parametrize("flags", ["--context local", "--context windows", "--top-keys 64"])
+@pytest.mark.parametrize("flags", ["--context auto", "--context local", "--context windows", "--top-keys 64"])
 def test_within_the_trained_length_nothing_changes_and_batches_change_no_bit(flags, seeded, path):
     records = proteins([5, 1022, 3000, 1023, 600, 1500])
-    embed(seeded[1], records, path, name="full")
+    embed(seeded[1], records, path, "--context", "full", name="full")
     embed(seeded[1], records, path, *flags.split())
     embed(seeded[1], records, path, *flags.split(), "--batch-tokens", 1, name="alone")
     same = {name for (name, a), (_, b) in zip(vectors("db"), vectors("full"), strict=True) if a == b}
-    assert same - {"p3"} == {"p0", "p1", "p4"} and vectors("db") == vectors("alone")
+    assert same - {"p3"} == {"p0", "p1", "p4", *["p5"] * ("auto" in flags)}
+    assert contents("db") == contents("alone")
     assert query("db", "SELECT sum(beyond_trained_length) FROM records") == [(3,)]
 
 
@@ -127,17 +142,18 @@ def test_pseudo_perplexity(published, device, tmp_path):
 
 
 @pytest.mark.parametrize("at", [0, 700, 1022, 2099])
-def test_scoring_in_windows(at, seeded, device, tmp_path):
+@pytest.mark.parametrize("context", ["auto", "windows"])
+def test_scoring_in_windows(context, at, seeded, device, tmp_path):
     model, folder = seeded
     ids = token_ids(LONG)
     ids[at + 1] = 32
     with torch.inference_mode():
-        row = model.lm_head(torch.tensor(windowed(model.base_model, ids)[0][at]))
+        row = model.lm_head(torch.tensor(windowed(model.base_model, ids, context=context)[0][at]))
     words = [
         "--mutations",
         write(tmp_path / "m.txt", f"{LONG[at]}{at + 1}W"),
         "--context",
-        "windows",
+        context,
         "--precision",
         "fp32",
     ]

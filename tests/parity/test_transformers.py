@@ -19,7 +19,7 @@ def expected_states(folder, sequences):
 
 def compare(folder, sequences, path, tmp_path, layers="all"):
     source = write(tmp_path / "in.fa", {f"s{i}": letters for i, letters in enumerate(sequences)})
-    flags = ["--layers", layers, "--pool", "mean,cls,max", "--per-residue", *path.flags]
+    flags = ["--layers", layers, "--pool", "mean,cls,max", "--per-residue", "--context", "full", *path.flags]
     run("embed", source, "--model", folder, *flags, env=path.env)
     worst = {}
     for ordinal, states in enumerate(expected_states(folder, tuple(sequences)), 1):

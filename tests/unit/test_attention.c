@@ -74,7 +74,7 @@ static struct backend_usage check(const int32_t *lengths, int sequences, shaper 
             if (isnan(qkv[3 * start * width]))
                 continue;
             check_sequence(&rig, qkv, out, sequence, limit);
-            const struct packed_batch batch = {1, offsets, rig.batch->tokens, 0, 0, NULL};
+            const struct packed_batch batch = {1, offsets, rig.batch->tokens, .lead = 0};
             b->begin(b, &batch);
             b->write(b, SLOT_QKV, qkv + 3 * start * width);
             b->attend(b);

@@ -151,7 +151,7 @@ static void test_readout(void **state) {
     const size_t width = rig.width;
     float *stream = rig_read(&rig, SLOT_STREAM);
     const struct readout out = {{rig_rows(&rig, rig.width), rig_rows(&rig, rig.width), rig_rows(&rig, rig.width)},
-                                rig_rows(&rig, rig.width)};
+                                .tokens = rig_rows(&rig, rig.width)};
     rig.backend->emit(rig.backend, rig.backend->load_norm(rig.backend, &rig.model->final_norm), &out);
     rig_finish(&rig);
 
@@ -206,7 +206,8 @@ static void test_a_sequence_is_the_same_alone(void **state) {
         float *together = run_layer(&rig, rig.batch);
         for (int i = 0; i < 5 && i < rig.batch->sequences; i++) {
             const int32_t start = rig.batch->offsets[i], offsets[] = {0, rig.batch->offsets[i + 1] - start};
-            float *alone = run_layer(&rig, &(struct packed_batch){1, offsets, rig.batch->tokens + start, 1, 1, NULL});
+            float *alone =
+                run_layer(&rig, &(struct packed_batch){1, offsets, rig.batch->tokens + start, 1, .trail = 1});
             assert_true(!memcmp(alone, together + (size_t)start * rig.width, sizeof(float) * offsets[1] * rig.width));
             free(alone);
         }
