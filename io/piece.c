@@ -43,13 +43,20 @@ void piece_add_tail(struct text *text, const struct manifest *manifest) {
     text_printf(text, ";split\t%s\n", manifest->split.text);
 }
 
-enum status piece_append(const char *path, const struct text *text, struct error *error) {
+// htslib closes the descriptor that it is given, so it gets a copy.
+static bool compress_onto(int descriptor, const struct text *text) {
+    const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    BGZF *file = copy < 0 ? NULL : bgzf_dopen(copy, "w1");
+    const bool written = file && bgzf_write(file, text->data, text->length) == (ssize_t)text->length;
+    return file && bgzf_close(file) == 0 && written;
+}
+
+enum status piece_append(const char *path, const struct text *text, bool last, struct error *error) {
     if (text->failed)
         return FAIL_NO_MEMORY(error);
     const int descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    BGZF *file = descriptor < 0 ? NULL : bgzf_dopen(descriptor, "w1");
-    const bool written = file && bgzf_write(file, text->data, text->length) == (ssize_t)text->length;
-    if (file && bgzf_close(file) == 0 && written)
+    const bool written = descriptor >= 0 && compress_onto(descriptor, text) && (!last || fsync(descriptor) == 0);
+    if (descriptor >= 0 && close(descriptor) == 0 && written)
         return STATUS_OK;
     return FAIL(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
 }

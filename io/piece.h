@@ -10,8 +10,8 @@ void piece_add_head(struct text *text, const char *rules, const struct manifest 
 void piece_add_record(struct text *text, const struct record *record);
 void piece_add_tail(struct text *text, const struct manifest *manifest);
 
-// Compresses `text` onto the end of a file.
-enum status piece_append(const char *path, const struct text *text, struct error *error);
+// Compresses `text` onto the end of a file. With `last`, all of the file is then on the disk.
+enum status piece_append(const char *path, const struct text *text, bool last, struct error *error);
 
 // The record and its strings last through the call. `offset` is how many bytes of the file have been taken.
 typedef enum status piece_visitor(void *context, struct record *record, double offset, struct error *error);

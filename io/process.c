@@ -52,8 +52,10 @@ static void read_back(int descriptor, struct text *text) {
     char block[4096];
     text->length = 0;
     text_add(text, "", 0);
-    for (ssize_t count; (count = pread(descriptor, block, sizeof block, (off_t)text->length)) > 0 && !text->failed;)
-        text_add(text, block, count);
+    for (ssize_t count; !text->failed && (count = pread(descriptor, block, sizeof block, (off_t)text->length));) {
+        text->failed = count < 0;
+        text_add(text, block, count < 0 ? 0 : count);
+    }
 }
 
 // Gives an errno value, or 0.

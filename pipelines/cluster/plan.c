@@ -24,8 +24,8 @@ struct planner {
     double started;
 };
 
-static enum status append(struct planner *p, int shard, struct error *error) {
-    const enum status status = piece_append(folder_shard_file(p->folder, shard, ".fa.gz").text, &p->text, error);
+static enum status append(struct planner *p, int shard, bool last, struct error *error) {
+    const enum status status = piece_append(folder_shard_file(p->folder, shard, ".fa.gz").text, &p->text, last, error);
     p->text.length = 0;
     return status;
 }
@@ -37,7 +37,7 @@ static enum status write_heads(struct planner *p, struct error *error) {
         if (unlink(piece.text) != 0 && errno != ENOENT)
             return FAIL(error, STATUS_FAILED, "cannot replace %s: %s", piece.text, strerror(errno));
         piece_add_head(&p->text, reading_rules(&p->reading).text, &p->split.manifest);
-        TRY(append(p, shard, error));
+        TRY(append(p, shard, false, error));
     }
     return STATUS_OK;
 }
@@ -60,7 +60,7 @@ static enum status write_records(void *context, struct allotment *allotments, si
     for (size_t i = 0; i < count; i++) {
         piece_add_record(&p->text, allotments[i].record);
         if (i + 1 == count || allotments[i + 1].shard != allotments[i].shard)
-            TRY(append(p, allotments[i].shard, error));
+            TRY(append(p, allotments[i].shard, false, error));
     }
     const double share = p->reading.fraction;
     p->observer->progress(&(struct progress){as_things(p->tally.read, "record").text, share,
@@ -79,7 +79,7 @@ static enum status write_pieces(struct planner *p, const struct plan_options *op
                     as_things(p->tally.skipped, "record").text);
     for (int shard = 0; shard < p->split.shards; shard++) {
         piece_add_tail(&p->text, &p->split.manifest);
-        TRY(append(p, shard, error));
+        TRY(append(p, shard, true, error));
     }
 
     const struct estimate estimate = estimate_run(&p->tally, 1, 1);
