@@ -101,6 +101,7 @@ add_library(pipelines STATIC
     pipelines/outputs.c pipelines/passes.c pipelines/projection.c pipelines/reading.c pipelines/recipe.c
     pipelines/report.c pipelines/score.c pipelines/search.c pipelines/selection.c pipelines/shard_set.c
     pipelines/similarity.c pipelines/split.c pipelines/tally.c pipelines/trials.c
+    pipelines/cluster/admission.c pipelines/cluster/options.c pipelines/cluster/survey.c
     pipelines/cluster/control.c pipelines/cluster/folder.c pipelines/cluster/job.c pipelines/cluster/plan.c
     pipelines/cluster/scripts.c pipelines/cluster/submit.c ${report_source})
 target_link_libraries(pipelines PUBLIC model)

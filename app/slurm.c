@@ -4,7 +4,7 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "pipelines/cluster/control.h"
-#include "pipelines/cluster/scripts.h"
+#include "pipelines/cluster/options.h"
 
 // sbatch's options are the operands after "--", and the words of --merge-sbatch.
 static void add_sbatch_options(const struct arguments *arguments, struct folder *folder) {
@@ -53,6 +53,7 @@ static enum status submit(const struct arguments *arguments, struct folder *fold
     TRY(recipe_make(flags_request(arguments), NULL, NULL, observer, &s->recipe, error));
     TRY(folder_locate(arguments->values[FLAG_OUTPUT], folder, error));
     TRY(restate_options(arguments, s, error));
+    s->device = flags_devices(arguments).device;
     s->plan.strict = arguments->values[FLAG_STRICT];
     folder->shards = (int)arguments->numbers[FLAG_SHARDS];
     folder->merges = !arguments->values[FLAG_NO_MERGE];
@@ -86,6 +87,7 @@ static enum status resume(const struct arguments *arguments, struct folder *fold
     TRY(folder_open(arguments->operands[0], true, folder, error));
     add_sbatch_options(arguments, folder);
     TRY(options_check(&folder->task_options, error));
+    TRY(options_check(&folder->side_options, error));
     return cluster_resume(folder, console_listener(), error);
 }
 

@@ -18,6 +18,13 @@ static enum status in_folder(const struct arguments *arguments, job_body *body, 
     return status;
 }
 
+static struct output_request request_of(const struct arguments *arguments, const struct folder *folder) {
+    struct output_request request = flags_request(arguments);
+    if (!request.context)
+        request.context = folder_context(folder);
+    return request;
+}
+
 static enum status run_plan(const struct arguments *arguments, struct folder *folder, const struct observer *console,
                             struct error *error) {
     struct plan_options options = {.strict = arguments->values[FLAG_STRICT]};
@@ -27,15 +34,16 @@ static enum status run_plan(const struct arguments *arguments, struct folder *fo
         return STATUS_OK;
     TRY(flags_inputs(arguments, 1, &options.inputs, error));
     TRY(job_begin(folder_file(folder, "plan", ".state"), console, &observer, error));
-    const enum status status = recipe_make(flags_request(arguments), NULL, NULL, observer, &recipe, error);
+    const enum status status = recipe_make(request_of(arguments, folder), NULL, NULL, observer, &recipe, error);
     return job_end(folder, status == STATUS_OK ? plan(folder, &recipe, &options, observer, error) : status, error);
 }
 
 // A shard with failed records is still done, and the merge tells of them.
 static enum status run_task(const struct arguments *arguments, struct folder *folder, const struct observer *console,
                             struct error *error) {
-    struct embed_options options = {
-        .request = flags_request(arguments), .devices = flags_devices(arguments), .command = arguments->command_line};
+    struct embed_options options = {.request = request_of(arguments, folder),
+                                    .devices = flags_devices(arguments),
+                                    .command = arguments->command_line};
     const struct observer *observer;
     static struct task_files files; // the reading thread may outlive this call
     struct embed_summary summary;

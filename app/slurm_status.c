@@ -5,7 +5,7 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "io/json.h"
-#include "pipelines/cluster/control.h"
+#include "pipelines/cluster/survey.h"
 
 enum { LOG_LINES = 4, MOST_LOGS = 20 };
 
@@ -69,7 +69,7 @@ static enum status show(struct overview *o, const char *name, bool done, const s
 static enum status show_all(struct overview *o, bool as_json, struct error *error) {
     const struct folder *folder = &o->folder;
     o->merged = folder_is_merged(folder);
-    const enum status surveyed = cluster_survey(folder, &o->survey, error);
+    const enum status surveyed = survey_take(folder, &o->survey, error);
     if (!o->survey.tasks || (as_json && !(o->rows = json_array())))
         return FAIL_NO_MEMORY(error);
     o->queue_known = surveyed == STATUS_OK;

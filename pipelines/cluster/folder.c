@@ -1,6 +1,7 @@
 // Small files are replaced in one step, so any node can read them at any time.
 #include "pipelines/cluster/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -8,7 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define LOCK "lock"
+#define UNSUBMITTED "unsubmitted" // marks a folder that holds no job's work
 
 const char *const JOB_NAMES[JOB_KINDS] = {"plan", "task", "merge"};
 
@@ -35,11 +40,15 @@ static void take_words(const json_t *list, struct words *words) {
 static bool take_description(json_t *all, struct folder *folder) {
     int merges, plans_in_job, cancelled;
     json_t *task_options, *side_options, *jobs;
-    if (json_unpack(all, "{si si sb sb sb si so so so}", "shards", &folder->shards, "throttle", &folder->throttle,
-                    "merges", &merges, "plans_in_job", &plans_in_job, "cancelled", &cancelled, "merge_minutes",
-                    &folder->merge_minutes, "task_options", &task_options, "side_options", &side_options, "jobs",
-                    &jobs) != 0)
+    folder->format = 1;
+    folder->least_minutes = 0;
+    if (json_unpack(all, "{s?i s?i si si sb sb sb si so so so}", "format", &folder->format, "least_minutes",
+                    &folder->least_minutes, "shards", &folder->shards, "throttle", &folder->throttle, "merges", &merges,
+                    "plans_in_job", &plans_in_job, "cancelled", &cancelled, "merge_minutes", &folder->merge_minutes,
+                    "task_options", &task_options, "side_options", &side_options, "jobs", &jobs) != 0)
         return false;
+    if (!folder->least_minutes)
+        folder->least_minutes = folder->merge_minutes;
     folder->merges = merges;
     folder->plans_in_job = plans_in_job;
     folder->cancelled = cancelled;
@@ -55,16 +64,70 @@ static bool take_description(json_t *all, struct folder *folder) {
     return folder->shards > 0 && folder->shards < 1 << 24;
 }
 
+static enum status take_lock(struct folder *folder, struct error *error) {
+    folder->lock = open(folder_file(folder, LOCK, "").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) + 1;
+    if (!folder->lock)
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", folder->path, strerror(errno));
+    if (flock(folder->lock - 1, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return FAIL(error, STATUS_FAILED, "another fatseq is changing %s; try again in a moment", folder->path);
+    return STATUS_OK;
+}
+
+static bool has_file(const struct folder *folder, const char *name) {
+    return access(folder_file(folder, name, "").text, F_OK) == 0;
+}
+
+// Counts the files other than the lock and the mark; with `clear`, those that cannot be removed. Gives -1 on failure.
+static int other_files(const struct folder *folder, bool clear) {
+    static const char *const kept[] = {".", "..", LOCK, UNSUBMITTED};
+    DIR *files = opendir(folder->path);
+    if (!files)
+        return -1;
+    int count = 0;
+    for (const struct dirent *file; (file = readdir(files));)
+        count += index_of(file->d_name, kept, 4) == 4 && (!clear || unlinkat(dirfd(files), file->d_name, 0) != 0);
+    (void)closedir(files); // only read
+    return count;
+}
+
+enum status folder_check_unused(const struct folder *folder, struct error *error) {
+    if (has_file(folder, "job.json"))
+        return FAIL(error, STATUS_USAGE,
+                    "%s was submitted before; see fatseq slurm status and resume, or delete %s to start over",
+                    folder->database, folder->path);
+    if (access(folder->path, F_OK) == 0 && !has_file(folder, UNSUBMITTED) && other_files(folder, false))
+        return FAIL(error, STATUS_USAGE, "%s is in the way; delete it, or choose another file with -o", folder->path);
+    return STATUS_OK;
+}
+
+enum status folder_create(struct folder *folder, struct error *error) {
+    if (mkdir(folder->path, 0777) != 0 && errno != EEXIST)
+        return FAIL(error, STATUS_FAILED, "cannot make %s: %s", folder->path, strerror(errno));
+    TRY(take_lock(folder, error));
+    TRY(folder_check_unused(folder, error));
+    if (other_files(folder, true))
+        return FAIL(error, STATUS_FAILED, "cannot clear what a killed submit left in %s; delete it", folder->path);
+    folder->format = FOLDER_FORMAT;
+    const int mark = open(folder_file(folder, UNSUBMITTED, "").text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (mark < 0 || close(mark) != 0)
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", folder->path, strerror(errno));
+    return STATUS_OK;
+}
+
+enum status folder_commit(const struct folder *folder, struct error *error) {
+    TRY(folder_save(folder, error));
+    if (unlink(folder_file(folder, UNSUBMITTED, "").text) != 0)
+        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", folder->path, strerror(errno));
+    return STATUS_OK;
+}
+
 enum status folder_open(const char *database, bool to_change, struct folder *folder, struct error *error) {
     TRY(folder_locate(database, folder, error));
     const struct file_name file = folder_file(folder, "job", ".json");
     if (access(file.text, F_OK) != 0)
         return FAIL(error, STATUS_BAD_INPUT, "nothing has been submitted for %s: there is no %s", database, file.text);
-    folder->lock = to_change ? open(folder_file(folder, "lock", "").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) + 1 : 0;
-    if (to_change && !folder->lock)
-        return FAIL(error, STATUS_FAILED, "cannot write in %s: %s", folder->path, strerror(errno));
-    if (to_change && flock(folder->lock - 1, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return FAIL(error, STATUS_FAILED, "another fatseq is changing %s; try again in a moment", folder->path);
+    if (to_change)
+        TRY(take_lock(folder, error));
     json_t *all = json_load_file(file.text, 0, NULL);
     const bool whole = take_description(all, folder);
     json_decref(all);
@@ -84,11 +147,11 @@ static json_t *words_json(const struct words *words) {
 }
 
 enum status folder_save(const struct folder *folder, struct error *error) {
-    json_t *all =
-        json_pack("{si si sb sb sb si so so s[]}", "shards", folder->shards, "throttle", folder->throttle, "merges",
-                  folder->merges, "plans_in_job", folder->plans_in_job, "cancelled", folder->cancelled, "merge_minutes",
-                  folder->merge_minutes, "task_options", words_json(&folder->task_options), "side_options",
-                  words_json(&folder->side_options), "jobs");
+    json_t *all = json_pack("{si si si si sb sb sb si so so s[]}", "format", folder->format, "least_minutes",
+                            folder->least_minutes, "shards", folder->shards, "throttle", folder->throttle, "merges",
+                            folder->merges, "plans_in_job", folder->plans_in_job, "cancelled", folder->cancelled,
+                            "merge_minutes", folder->merge_minutes, "task_options", words_json(&folder->task_options),
+                            "side_options", words_json(&folder->side_options), "jobs");
     bool failed = false;
     for (size_t i = 0; i < folder->jobs.count; i++) {
         const struct job *job = &folder->jobs.items[i];
@@ -112,6 +175,11 @@ void folder_close(struct folder *folder) {
     free(folder->jobs.items);
 }
 
+// The scripts of 0.1 rely on its default.
+const char *folder_context(const struct folder *folder) {
+    return folder->format == 1 ? "full" : NULL;
+}
+
 struct job_state state_read(struct file_name file) {
     struct job_state state = {"", -1, -1};
     char line[128], *rest = line;
@@ -132,6 +200,10 @@ enum status state_write(struct file_name file, struct job_state state, struct er
 
 static bool says_done(struct file_name file) {
     return !strcmp(state_read(file).word, "done");
+}
+
+bool folder_has_job(const struct folder *folder, enum job_kind kind) {
+    return kind == JOB_TASKS || (kind == JOB_PLAN ? folder->plans_in_job : folder->merges);
 }
 
 bool folder_is_planned(const struct folder *folder) {

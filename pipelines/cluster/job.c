@@ -67,7 +67,9 @@ enum status job_end(const struct folder *folder, enum status status, struct erro
         return status;
     if (requeue(folder, &cause) == STATUS_OK)
         return FAIL(error, status, "stopped by a signal, and requeued");
-    return FAIL(error, status, "stopped by a signal, and not requeued, since %s; fatseq slurm resume goes on from here",
+    return FAIL(error, status,
+                "stopped by a signal, and not requeued, since %s; unless Slurm puts it back, fatseq slurm resume goes "
+                "on from here",
                 cause.text);
 }
 

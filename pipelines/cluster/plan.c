@@ -85,7 +85,7 @@ static enum status write_pieces(struct planner *p, const struct plan_options *op
     const struct estimate estimate = estimate_run(&p->tally, 1, 1);
     const double needed = estimate.disk * (1 + p->folder->merges), room = free_disk(p->folder->path);
     p->folder->shards = p->split.shards;
-    p->folder->merge_minutes =
+    p->folder->merge_minutes = p->folder->least_minutes =
         (int)(30 + (double)p->tally.read / MERGED_RECORDS_A_MINUTE + estimate.disk / MERGED_BYTES_A_MINUTE);
     p->observer->note("%s in %s; the heaviest has %.3f times the mean work, roughly %s on an H100",
                       as_things(p->tally.read, "record").text, as_things(p->split.shards, "shard").text,

@@ -2,13 +2,27 @@
 // not be quoted safely.
 #include "pipelines/cluster/scripts.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "pipelines/cluster/options.h"
 
-#define PLAN_MINUTES 720
+static void add_variable(struct text *script, const char *name, const char *value) {
+    if (!value)
+        return;
+    text_printf(script, "export %s=", name);
+    text_add_shell_word(script, value);
+    text_add(script, "\n", 1);
+}
+
+// A job may get none of the submitter's environment, or that of a later resume. Others can read a script, so it holds
+// nothing that may be secret.
+static void add_environment(struct text *script, const char *model_cache) {
+    static const char *const carried[] = {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "FATSEQ_KERNELS", "FATSEQ_SOFTMAX"};
+    add_variable(script, "HF_HUB_CACHE", model_cache);
+    for (size_t i = 0; i < sizeof carried / sizeof *carried; i++)
+        add_variable(script, carried[i], system_variable(carried[i]));
+}
 
 enum status script_compose(const struct folder *folder, enum job_kind kind, const struct words *options,
-                           struct text *script, struct error *error) {
+                           const char *model_cache, struct text *script, struct error *error) {
     static const char *const purposes[JOB_KINDS] = {
         [JOB_PLAN] = "Checks the input, and writes each shard's piece of it.",
         [JOB_TASKS] =
@@ -20,6 +34,8 @@ enum status script_compose(const struct folder *folder, enum job_kind kind, cons
     text_printf(script,
                 "#!/bin/sh\n# %s\n#SBATCH --job-name=fatseq-%s\n#SBATCH --open-mode=append\n#SBATCH --requeue\n%s",
                 purposes[kind], JOB_NAMES[kind], kind == JOB_PLAN ? "" : "#SBATCH --signal=B:USR1@60\n");
+    if (kind != JOB_MERGE)
+        add_environment(script, model_cache);
     text_printf(script, "exec ");
     text_add_shell_word(script, program);
     text_printf(script, " slurm %s ", JOB_NAMES[kind]);
@@ -40,76 +56,47 @@ static void add_log(struct words *words, const struct folder *folder, enum job_k
     text_free(&path);
 }
 
-// Returns the value if word `i` is this option, in any of the ways to write it, or else NULL. `letter` may be 0.
-static const char *value_of(const struct words *options, size_t i, const char *name, char letter) {
-    const char *word = options->list.items[i], *next = i + 1 < options->list.count ? options->list.items[i + 1] : "";
-    const size_t length = strlen(name);
-    if (!strncmp(word, name, length) && (!word[length] || word[length] == '='))
-        return word[length] ? word + length + 1 : next;
-    return letter && word[0] == '-' && word[1] == letter ? (word[2] ? word + 2 : next) : NULL;
+static bool sets_own_time(const struct folder *folder, enum job_kind kind) {
+    return kind != JOB_TASKS && !options_find(&folder->side_options, "--time", 't');
 }
 
-// The last one counts.
-static const char *find_option(const struct words *options, const char *name, char letter) {
-    const char *found = NULL;
-    for (size_t i = 0; i < options->list.count; i++)
-        found = value_of(options, i, name, letter) ? value_of(options, i, name, letter) : found;
-    return found;
+static int smaller(int a, int b) {
+    return a < b ? a : b;
 }
 
-// With --time-min, Slurm lowers the limit to what the partition allows.
-struct words script_options(const struct folder *folder, enum job_kind kind, const char *tasks, const char *after) {
+// Slurm holds a job for ever that asks for more than its partition allows. It may lower the limit to --time-min, to fit
+// a QOS or a gap in its schedule, so that is the time that the work needs.
+static void add_time(struct words *words, const struct folder *folder, enum job_kind kind, int most) {
+    const int usual = kind == JOB_MERGE ? folder->merge_minutes : UNPLANNED_MINUTES,
+              minutes = smaller(usual > folder->least_minutes ? usual : folder->least_minutes, most ? most : INT_MAX);
+    words_add(words, "--time=%d", minutes);
+    words_add(words, "--time-min=%d", smaller(folder->least_minutes, minutes));
+}
+
+struct words script_options(const struct folder *folder, enum job_kind kind, struct placement placement) {
     struct words words = {0};
     add_log(&words, folder, kind);
-    if (kind != JOB_TASKS && !find_option(&folder->side_options, "--time", 't')) {
-        words_add(&words, "--time=%d", kind == JOB_MERGE ? folder->merge_minutes : PLAN_MINUTES);
-        words_add(&words, "--time-min=5");
-    }
-    words_add_all(&words, kind == JOB_TASKS ? &folder->task_options : &folder->side_options);
-    if (kind == JOB_TASKS)
-        words_add(&words, "--array=%s%s", tasks, folder->throttle ? phrase_format("%%%d", folder->throttle).text : "");
-    if (after)
-        words_add(&words, "--dependency=%s", after);
-    if (after && kind == JOB_TASKS)
+    if (sets_own_time(folder, kind))
+        add_time(&words, folder, kind, placement.most_minutes);
+    options_pass_on(kind == JOB_TASKS ? &folder->task_options : &folder->side_options, &words);
+    if (placement.cluster && *placement.cluster)
+        words_add(&words, "--clusters=%s", placement.cluster);
+    if (placement.tasks)
+        words_add(&words, "--array=%s%s", placement.tasks,
+                  folder->throttle ? phrase_format("%%%d", folder->throttle).text : "");
+    if (placement.after)
+        words_add(&words, "--dependency=%s", placement.after);
+    if (placement.after && kind == JOB_TASKS)
         words_add(&words, "--kill-on-invalid-dep=yes");
     return words;
 }
 
-void options_inherit(const struct words *task_options, bool placement, struct words *side) {
-    static const struct {
-        const char *name;
-        char letter;
-        bool placement;
-    } inherited[] = {{"--account", 'A', false},  {"--clusters", 'M', false}, {"--mail-user", 0, false},
-                     {"--mail-type", 0, false},  {"--export", 0, false},     {"--wckey", 0, false},
-                     {"--partition", 'p', true}, {"--qos", 'q', true},       {"--reservation", 0, true}};
-    for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++) {
-        const char *value = find_option(task_options, inherited[i].name, inherited[i].letter);
-        if (value && inherited[i].placement == placement && !find_option(side, inherited[i].name, inherited[i].letter))
-            words_add(side, "%s=%s", inherited[i].name, value);
-    }
-}
-
-bool options_ask_for_gpus(const struct words *options) {
-    const char *resources = find_option(options, "--gres", 0);
-    return (resources && strstr(resources, "gpu")) || find_option(options, "--gpus", 'G') ||
-           find_option(options, "--gpus-per-node", 0) || find_option(options, "--gpus-per-task", 0);
-}
-
-int options_cpus(const struct words *options) {
-    const char *given = find_option(options, "--cpus-per-task", 'c');
-    int64_t cpus;
-    return given && parse_integer(given, 1, 4096, &cpus) ? (int)cpus : 1;
-}
-
-enum status options_check(const struct words *options, struct error *error) {
-    if (options->list.count && options->list.items[0][0] != '-')
-        return FAIL(error, STATUS_USAGE, "\"%s\" is no option of sbatch's; the inputs go before the --",
-                    options->list.items[0]);
-    if (find_option(options, "--array", 'a') || find_option(options, "--wrap", 0) ||
-        find_option(options, "--output", 'o') || find_option(options, "--error", 'e'))
-        return FAIL(error, STATUS_USAGE,
-                    "fatseq sets sbatch's --array, script and logs itself; use --shards and --throttle, and put "
-                    "fatseq's options before the --");
-    return STATUS_OK;
+enum status script_fit_time(const struct folder *folder, enum job_kind kind, struct placement *placement,
+                            struct error *error) {
+    if (!sets_own_time(folder, kind))
+        return STATUS_OK;
+    const bool pinned = placement->cluster && *placement->cluster;
+    placement->most_minutes = INT_MAX;
+    return slurm_fit_time(pinned ? placement->cluster : options_clusters(&folder->side_options),
+                          options_partitions(&folder->side_options), &placement->most_minutes, error);
 }

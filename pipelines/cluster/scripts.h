@@ -4,22 +4,23 @@
 
 #include "pipelines/cluster/folder.h"
 
-// `options` follow the database on the script's command line.
+// `options` follow the database on the script's command line. `model_cache` may be NULL.
 enum status script_compose(const struct folder *folder, enum job_kind kind, const struct words *options,
-                           struct text *script, struct error *error);
+                           const char *model_cache, struct text *script, struct error *error);
 
-// All of sbatch's words but the script. `tasks` is the array's indices, and `after` is a dependency or NULL.
-struct words script_options(const struct folder *folder, enum job_kind kind, const char *tasks, const char *after);
+// What one job is given besides the folder's options. Starts zeroed.
+struct placement {
+    const char *tasks;   // the array's indices, or NULL
+    const char *after;   // a dependency, or NULL
+    const char *cluster; // NULL or "" leaves it to the options
+    int most_minutes;    // what the partition allows the plan or the merge; 0 if that is unknown
+};
 
-// Adds to `side` those of the array's options that the other jobs need too: who pays and who is told. With `placement`
-// it adds where it runs instead, for a cluster that has no default.
-void options_inherit(const struct words *task_options, bool placement, struct words *side);
+// All of sbatch's words but the script.
+struct words script_options(const struct folder *folder, enum job_kind kind, struct placement placement);
 
-// What the array's options give each task.
-bool options_ask_for_gpus(const struct words *options);
-int options_cpus(const struct words *options);
-
-// Refuses those that fatseq has to set itself.
-enum status options_check(const struct words *options, struct error *error);
+// Asks Slurm for placement->most_minutes.
+enum status script_fit_time(const struct folder *folder, enum job_kind kind, struct placement *placement,
+                            struct error *error);
 
 #endif
