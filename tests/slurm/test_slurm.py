@@ -1,45 +1,15 @@
 """fatseq slurm, on real slurmctld, slurmd and munge."""
 
 import gzip
-import json
 import os
 import shlex
-import tempfile
 from pathlib import Path
 
 import pytest
-from cluster import running_cluster, slurm, stays_on_loopback, wait_for
+from cluster import drain, jobs, slurm, stand_in, states, wait_for
 from support import ROOT, contents, dna, proteins, query, run, run_json, write
 
 RECORDS = proteins([*range(5, 400, 9), 1500]) | {"empty": "", "j tabs\tand 50%": "MKJV", " ": "MKJV"}
-
-
-@pytest.fixture(scope="session")
-def daemons():
-    if not os.path.exists("/usr/sbin/slurmctld") or not stays_on_loopback():
-        assert "FATSEQ_TEST_ALL_TOOLS" not in os.environ
-        pytest.skip("needs slurmctld, slurmd and munge, and a host name that stands for loopback")
-    with tempfile.TemporaryDirectory() as folder, running_cluster(Path(folder)):
-        yield
-
-
-@pytest.fixture
-def submit(daemons, tiny):
-    yield lambda *words, **options: run("slurm", "submit", "--model", tiny, *words, **options)
-    slurm("scancel", "--me")
-    drain()
-
-
-def drain():
-    wait_for(lambda: not slurm("squeue", "-h"), "an empty queue")
-
-
-def states(database):
-    return {job["name"]: job["state"] for job in run_json("slurm", "status", database)["jobs"]}
-
-
-def jobs(database):
-    return [number for _, number in json.loads(Path(f"{database}.shards/job.json").read_text())["jobs"]]
 
 
 def release_and_signal(array, task, name):
@@ -204,6 +174,11 @@ def test_a_time_for_each_task_sets_their_number(submit, tmp_path):
         ("--shards 51", 2, "MaxArraySize allows 50"),
         ("--shards 2 --strict", 3, "--strict"),
         ("--shards 2 -- --array=1-5", 2, "--throttle"),
+        ("--shards 2 -- --arr=1-5", 2, "--throttle"),
+        ("--shards 2 -- --test-only", 2, "--dry-run"),
+        ("--shards 2 -- --comment=\udcff", 2, "UTF-8"),
+        ("--shards 2 -- --gres=gpu:3", 1, "configuration is not available"),
+        ("--shards 2 -- --partition=third --cpus-per-task=9", 1, "no node of the partition"),
         ("", 2, "--task-time"),
     ],
 )
@@ -212,18 +187,21 @@ def test_a_refusal_leaves_nothing(words, status, cause, submit, tmp_path):
     assert os.listdir() == ["in.fa"] and not slurm("squeue", "-h")
 
 
-def test_the_array_is_withdrawn_if_the_merge_is_refused(submit, tmp_path):
-    wrapper = write(
-        tmp_path / "sbatch",
-        '#!/bin/sh\ncase "$*" in *merge.sh) echo over quota >&2; exit 1;; esac\nexec /usr/bin/sbatch "$@"\n',
-    )
-    wrapper.chmod(0o755)
-    words = [write(tmp_path / "in.fa", RECORDS), "-o", "db", "--shards", 2, "--", "--hold"]
-    assert (
-        "sbatch refused: over quota"
-        in submit(*words, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, status=1).stderr
-    )
-    assert not slurm("squeue", "-h", "-t", "pending") and not os.path.exists("db.shards")
+@pytest.mark.parametrize(
+    ("merge", "cause"),
+    [
+        ("echo over quota >&2; exit 1", "sbatch refused: over quota"),
+        ('/usr/bin/sbatch "$@"; echo timed out >&2; exit 1', "sbatch refused: timed out"),
+        ('exec /usr/bin/sbatch "$@" >/dev/null', "no job id"),
+    ],
+)
+def test_a_late_refusal_leaves_the_split_and_no_job(merge, cause, submit, tmp_path):
+    env = stand_in("sbatch", f'case "$*" in *merge.sh) {merge};; esac\nexec /usr/bin/sbatch "$@"')
+    words = [write(tmp_path / "in.fa", RECORDS), "-o", "db", "--shards", 2, "--merge-sbatch=--hold", "--", "--hold"]
+    said = submit(*words, env=env, status=1).stderr
+    assert cause in said and "slurm resume" in said and 'skipped "empty"' in said
+    assert not slurm("squeue", "-h") and os.path.exists("db.shards/1.fa.gz")
+    assert "2 tasks" in run("slurm", "resume", "db").stderr
 
 
 def test_without_slurm(tiny, tmp_path):
