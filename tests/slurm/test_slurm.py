@@ -152,7 +152,7 @@ def test_shards_are_even(source, size, request, submit, tmp_path):
     if source == "examples":
         write(path, proteins([30 + i * i % 700 for i in range(4000)] + [3000]))
     submit(path, "-o", "db", "--shards", 16, "--plan-job", "--merge-sbatch=--hold")
-    run("slurm", "plan", "db", path, "--model", f"esm2-{size}", env={"HF_HUB_OFFLINE": 1})
+    run("slurm", "plan", "db", path, "--model", f"esm2-{size}", "--context=full", env={"HF_HUB_OFFLINE": 1})
     width, works = {"8m": 320, "650m": 1280}[size], []
     for shard in range(16):
         with gzip.open(f"db.shards/{shard}.fa.gz", "rt") as piece:
