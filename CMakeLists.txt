@@ -52,7 +52,7 @@ embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 add_library(io STATIC
     io/bed.c io/checkpoint.c io/digest.c io/draft.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c
     io/mutations.c io/pickle.c io/piece.c io/process.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
-    io/text_stream.c io/torch_file.c
+    io/text_stream.c io/torch_file.c io/hub_cache.c io/mapped_file.c
     io/export/table.c io/export/writer.c
     io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
     io/store/runs.c
@@ -109,7 +109,7 @@ target_link_libraries(pipelines PUBLIC model)
 add_executable(fatseq
     app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/export.c app/flags.c app/get.c app/help.c
     app/info.c app/main.c app/merge.c app/models.c app/report.c app/score.c app/search.c app/slurm.c
-    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c)
+    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c app/bus_error.c)
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
 

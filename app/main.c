@@ -1,6 +1,7 @@
 // The way from a command line to an exit status.
 #include <stdio.h>
 
+#include "app/bus_error.h"
 #include "app/console.h"
 #include "app/table.h"
 
@@ -69,6 +70,7 @@ static enum status run(char **words, int count, const char *command_line, struct
 int main(int count, char **words) {
     struct error error = {0};
     struct text command_line = {0};
+    catch_bus_errors();
     text_printf(&command_line, "fatseq");
     text_add_words(&command_line, &(struct words){.list = {words + 1, count > 0 ? count - 1 : 0, 0}});
     enum status status =

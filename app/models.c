@@ -44,14 +44,11 @@ static void print_catalog(void) {
 static enum status fetch(const struct arguments *arguments, struct error *error) {
     const struct observer *observer;
     struct model_source source;
-    struct model_description description;
     struct model *model;
     struct digest digest;
     char folder[PATH_MAX];
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     TRY(source_find(arguments->operands[1], &source, error));
-    TRY(source_describe(&source, observer, &description,
-                        error)); // refuses another architecture before its weights come
     TRY(model_open(&source, observer, &model, error));
     const enum status status = model_verify(model, &digest, error);
     path_folder(checkpoint_file(model->checkpoint, 0), folder);

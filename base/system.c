@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <pwd.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,6 +14,8 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 double system_seconds(void) {
     struct timespec now = {0};
@@ -97,6 +100,38 @@ enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct er
     if (!cache && !home)
         return FAIL(error, STATUS_FAILED, "there is no cache folder; set HOME or HF_HOME");
     return path_format(path, error, "%s%s/%s", cache ? cache : home, cache ? "" : "/.cache", below);
+}
+
+// Adds the home folder that `given` starts by naming, if it does, and returns the rest.
+static const char *add_home(struct text *text, const char *given) {
+    const int length = (int)strcspn(given, "/");
+    const char *home = *given == '~' && length == 1 ? system_variable("HOME") : NULL;
+    struct passwd user, *found = NULL;
+    char strings[4096];
+    if (*given == '~' && !home &&
+        !(length == 1
+              ? getpwuid_r(getuid(), &user, strings, sizeof strings, &found)
+              : getpwnam_r(phrase_format("%.*s", length - 1, given + 1).text, &user, strings, sizeof strings, &found)))
+        home = found ? user.pw_dir : NULL;
+    text_printf(text, "%s", home ? home : "");
+    return home ? given + length : given;
+}
+
+enum status path_expand(const char *given, char path[PATH_MAX], struct error *error) {
+    struct text text = {0};
+    for (const char *at = add_home(&text, given); *at;) {
+        const int braced = at[0] == '$' && at[1] == '{';
+        const char *name = at + 1 + braced, *end = name;
+        while (*at == '$' && (isalnum((unsigned char)*end) || *end == '_'))
+            end++;
+        const char *value =
+            end > name && (!braced || *end == '}') ? getenv(phrase_format("%.*s", (int)(end - name), name).text) : NULL;
+        text_add(&text, value ? value : at, value ? strlen(value) : 1);
+        at = value ? end + braced : at + 1;
+    }
+    const enum status status = text.failed ? FAIL_NO_MEMORY(error) : path_format(path, error, "%s", text.data);
+    text_free(&text);
+    return status;
 }
 
 enum status path_absolute(const char *path, char absolute[PATH_MAX], struct error *error) {

@@ -31,6 +31,9 @@ void path_folder(const char *path, char folder[PATH_MAX]);
 // `below` in the user's cache folder.
 enum status path_in_user_cache(char path[PATH_MAX], const char *below, struct error *error);
 
+// Replaces a first ~ or ~USER, and each $NAME or ${NAME} that is set, as Python's tools do with their settings.
+enum status path_expand(const char *given, char path[PATH_MAX], struct error *error);
+
 // `path` from the root, whether or not it exists.
 enum status path_absolute(const char *path, char absolute[PATH_MAX], struct error *error);
 

@@ -1,16 +1,14 @@
 // One index over the tensors of all files.
 #include "io/checkpoint.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "io/mapped_file.h"
 #include "io/tensor_file.h"
 
 struct entry {
@@ -20,9 +18,14 @@ struct entry {
     bool used;
 };
 
+struct file {
+    struct tensor_file view;
+    struct mapped_file *mapped;
+};
+
 struct checkpoint {
     char *name;
-    ARRAY(struct tensor_file) files;
+    ARRAY(struct file) files;
     ARRAY(struct entry) entries; // sorted by name, except while a file is being added
 };
 
@@ -35,24 +38,12 @@ struct checkpoint *checkpoint_create(const char *name) {
     return checkpoint;
 }
 
-static enum status map_file(struct tensor_file *file, struct error *error) {
+static enum status map_file(struct tensor_file *file, struct mapped_file **mapped, struct error *error) {
     static const char pointer[] = "version https://git-lfs";
-    struct stat about;
-    const int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return FAIL(error, STATUS_BAD_INPUT, "%s: %s", file->path, strerror(errno));
-    const bool plausible = fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode) && about.st_size >= 10;
-    const void *map = plausible ? mmap(NULL, about.st_size, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
-    const int cause = errno;
-    (void)close(descriptor); // only read
-    if (!plausible)
+    TRY(mapped_file_open(file->path, mapped, &file->bytes, &file->size, error));
+    if (file->size < 10)
         return FAIL(error, STATUS_BAD_INPUT, "%s is too short to be a checkpoint; download it again", file->path);
-    if (map == MAP_FAILED)
-        return FAIL(error, cause == ENOMEM ? STATUS_NO_MEMORY : STATUS_FAILED, "cannot map %s: %s%s", file->path,
-                    strerror(cause), cause == ENOMEM ? "; choose a smaller model with --model" : "");
-    file->bytes = map;
-    file->size = about.st_size;
-    if (file->size >= sizeof pointer && !memcmp(map, pointer, sizeof pointer - 1))
+    if (file->size >= sizeof pointer && !memcmp(file->bytes, pointer, sizeof pointer - 1))
         return FAIL(error, STATUS_BAD_INPUT, "%s is a Git LFS pointer, not the weights; run git lfs pull", file->path);
     return STATUS_OK;
 }
@@ -61,8 +52,8 @@ static bool add_entry(void *context, const char *name, const struct stored_tenso
     struct checkpoint *checkpoint = context;
     struct entry *entry = ARRAY_ADD(&checkpoint->entries);
     if (entry)
-        *entry =
-            (struct entry){strdup(name), checkpoint->files.items[checkpoint->files.count - 1].path, *tensor, false};
+        *entry = (struct entry){strdup(name), checkpoint->files.items[checkpoint->files.count - 1].view.path, *tensor,
+                                false};
     return entry && entry->name;
 }
 
@@ -71,10 +62,11 @@ static int by_name(const void *a, const void *b) {
 }
 
 enum status checkpoint_add_file(struct checkpoint *checkpoint, const char *path, bool from_torch, struct error *error) {
-    struct tensor_file *file = ARRAY_ADD(&checkpoint->files);
+    struct file *added = ARRAY_ADD(&checkpoint->files);
+    struct tensor_file *file = added ? &added->view : NULL;
     if (!file || !(file->path = strdup(path)))
         return FAIL_NO_MEMORY(error);
-    TRY(map_file(file, error));
+    TRY(map_file(file, &added->mapped, error));
     TRY((from_torch ? torch_file_list : safetensors_list)(file, (struct tensor_sink){add_entry, checkpoint}, error));
 
     struct entry *entries = checkpoint->entries.items;
@@ -89,7 +81,23 @@ enum status checkpoint_add_file(struct checkpoint *checkpoint, const char *path,
 }
 
 const char *checkpoint_file(const struct checkpoint *checkpoint, int index) {
-    return (size_t)index < checkpoint->files.count ? checkpoint->files.items[index].path : NULL;
+    return (size_t)index < checkpoint->files.count ? checkpoint->files.items[index].view.path : NULL;
+}
+
+void checkpoint_settle(const struct checkpoint *checkpoint) {
+    for (size_t i = 0; i < checkpoint->files.count; i++)
+        mapped_file_settle(checkpoint->files.items[i].mapped);
+}
+
+enum status checkpoint_digest(const struct checkpoint *checkpoint, int index, struct digest *digest,
+                              struct error *error) {
+    return mapped_file_digest(checkpoint->files.items[index].mapped, digest, error);
+}
+
+enum status checkpoint_check(const struct checkpoint *checkpoint, struct error *error) {
+    for (size_t i = 0; i < checkpoint->files.count && checkpoint->files.items[i].mapped; i++)
+        TRY(mapped_file_check(checkpoint->files.items[i].mapped, error));
+    return STATUS_OK;
 }
 
 static struct entry *find(const struct checkpoint *checkpoint, const char *name) {
@@ -161,7 +169,7 @@ static void advise(const char *bytes, size_t size, bool held) {
 
 void checkpoint_prefetch(const struct checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->files.count; i++)
-        advise(checkpoint->files.items[i].bytes, checkpoint->files.items[i].size, true);
+        advise(checkpoint->files.items[i].view.bytes, checkpoint->files.items[i].view.size, true);
 }
 
 void checkpoint_hold(const struct tensor *tensor, bool held) {
@@ -172,10 +180,8 @@ void checkpoint_close(struct checkpoint *checkpoint) {
     if (!checkpoint)
         return;
     for (size_t i = 0; i < checkpoint->files.count; i++) {
-        const struct tensor_file *file = &checkpoint->files.items[i];
-        if (file->bytes)
-            (void)munmap((void *)file->bytes, file->size); // cannot fail for a whole mapping
-        free(file->path);
+        mapped_file_close(checkpoint->files.items[i].mapped);
+        free(checkpoint->files.items[i].view.path);
     }
     for (size_t i = 0; i < checkpoint->entries.count; i++)
         free(checkpoint->entries.items[i].name);

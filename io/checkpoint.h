@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
 #include "base/tensor.h"
+#include "io/digest.h"
 
 struct checkpoint;
 
@@ -16,6 +16,16 @@ enum status checkpoint_add_file(struct checkpoint *checkpoint, const char *path,
 
 // The path of a file, or NULL past the last.
 const char *checkpoint_file(const struct checkpoint *checkpoint, int index);
+
+// Call this once the files are added. From then on no change to them goes unseen.
+void checkpoint_settle(const struct checkpoint *checkpoint);
+
+// The SHA-256 of a file, as it has been since it was added.
+enum status checkpoint_digest(const struct checkpoint *checkpoint, int index, struct digest *digest,
+                              struct error *error);
+
+// Fails if a file has changed since it was added. Any thread may call it.
+enum status checkpoint_check(const struct checkpoint *checkpoint, struct error *error);
 
 // A tensor's first size, or -1 if there is none of that name.
 int64_t checkpoint_rows(const struct checkpoint *checkpoint, const char *name);

@@ -12,13 +12,15 @@
 #include "base/system.h"
 #include "base/text.h"
 
-enum { MOST_REDIRECTS = 10, ATTEMPTS = 4 };
+enum { MOST_REDIRECTS = 10, ATTEMPTS = 4, ATTEMPTS_WHEN_LIMITED = 6, LONGEST_WAIT = 600 };
 
 struct transfer {
     const struct http_request *request;
     CURL *curl;
     char cause[CURL_ERROR_SIZE];
     bool may_retry;
+    long refusal;       // the last answer's status, if that was a failure
+    int64_t asked_wait; // in seconds
 
     struct http_metadata *metadata; // set for a HEAD request
     bool linked;                    // the metadata describes a file stored elsewhere, and is final
@@ -48,10 +50,26 @@ static bool header_value(const char *line, size_t length, const char *name, char
     return snprintf(value, 80, "%.*s", (int)strcspn(start, "\" \t\r\n"), start) < 80;
 }
 
+// The Hub's header reads `RateLimit: "resolvers";r=0;t=55` when no requests remain for the next 55 seconds.
+static void note_rate_limit(struct transfer *transfer, const char *line, size_t length) {
+    char value[200] = "";
+    if (length >= sizeof value || strncasecmp(line, "ratelimit:", strlen("ratelimit:")) != 0)
+        return;
+    for (size_t i = 0, kept = 0; i < length; i++) {
+        if (line[i] != ' ')
+            value[kept++] = line[i];
+    }
+    const char *spent = strstr(value, ";r=0;"), *reset = spent ? strstr(spent, ";t=") : NULL;
+    if (reset)
+        transfer->asked_wait = strtoll(reset + strlen(";t="), NULL, 10);
+}
+
 static size_t on_header(char *line, size_t one, size_t length, void *context) {
     struct transfer *transfer = context;
     struct http_metadata *metadata = transfer->metadata;
     char value[80];
+    if (response_code(transfer) == 429)
+        note_rate_limit(transfer, line, length);
     if (!metadata)
         return one * length;
     (void)header_value(line, length, "x-repo-commit:", metadata->commit); // most lines are something else
@@ -145,6 +163,7 @@ static enum status request_once(struct transfer *transfer, const char *url, cons
     *next = NULL;
     transfer->cause[0] = 0;
     transfer->body_started = transfer->may_retry = false;
+    transfer->asked_wait = transfer->refusal = 0;
     if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
         return FAIL(error, STATUS_FAILED, "%.200s is not an http or https address", url);
     if (!configure(transfer, url))
@@ -165,12 +184,15 @@ static enum status request_once(struct transfer *transfer, const char *url, cons
         return STATUS_OK;
     if (code == 200 || code == 206)
         return STATUS_OK;
-    if (transfer->metadata)
-        transfer->metadata->absent = code == 404;
+    curl_off_t retry_after = 0;
+    if (!transfer->asked_wait && curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &retry_after) == CURLE_OK)
+        transfer->asked_wait = retry_after;
+    transfer->refusal = code;
     transfer->may_retry = code == 429 || code >= 500;
     return FAIL(error, STATUS_FAILED, "the server answered %ld%s", code,
                 code == 401 || code == 403 ? " (it does not exist, or needs HF_TOKEN)"
                 : code == 404              ? " (not found)"
+                : code == 429              ? " (too many requests; the Hub allows more with HF_TOKEN)"
                                            : "");
 }
 
@@ -188,6 +210,20 @@ static enum status follow(struct transfer *transfer, struct error *error) {
     return transfer->have < transfer->size ? FAIL(error, STATUS_FAILED, "the connection ended early") : STATUS_OK;
 }
 
+// Waits before the next attempt. `error` holds the last one's failure.
+static enum status wait_to_retry(const struct transfer *transfer, int failures, struct error *error) {
+    const struct observer *observer = transfer->request->observer;
+    const double asked = (double)transfer->asked_wait; // rounded down, so a second is added
+    const double seconds = asked > 0 ? asked + 1 : 0.25 * (1 << failures), end = system_seconds() + seconds;
+    if (asked > LONGEST_WAIT)
+        return FAIL(error, STATUS_FAILED, "%s, and asks to be left alone for %s", error->text, as_duration(asked).text);
+    if (asked > 0)
+        observer->note("%s; trying again in %s, as it asks", error->text, as_duration(seconds).text);
+    while (system_seconds() < end && !observer->stop_requested())
+        system_sleep(0.05);
+    return observer->stop_requested() ? FAIL(error, STATUS_STOPPED, "stopped") : STATUS_OK;
+}
+
 // An attempt that adds to the file does not count against the limit.
 static enum status perform(struct transfer *transfer, struct error *error) {
     transfer->curl = curl_easy_init();
@@ -196,12 +232,17 @@ static enum status perform(struct transfer *transfer, struct error *error) {
         return FAIL(error, STATUS_FAILED, "libcurl does not start");
     enum status status = follow(transfer, error);
     int64_t most = transfer->had_at_start;
-    for (int failures = 1; status == STATUS_FAILED && transfer->may_retry && failures < ATTEMPTS; failures++) {
+    for (int failures = 1; status == STATUS_FAILED && transfer->may_retry; failures++) {
         failures = transfer->have > most ? 0 : failures;
         most = transfer->have > most ? transfer->have : most;
-        system_sleep(0.25 * (1 << failures));
+        if (failures >= (transfer->refusal == 429 ? ATTEMPTS_WHEN_LIMITED : ATTEMPTS))
+            break;
+        if ((status = wait_to_retry(transfer, failures, error)) != STATUS_OK)
+            break;
         status = follow(transfer, error);
     }
+    if (transfer->metadata)
+        transfer->metadata->refusal = transfer->refusal;
     transfer->request->observer->progress(NULL);
     curl_easy_cleanup(transfer->curl);
     return status;

@@ -18,13 +18,13 @@ struct http_request {
 struct http_metadata {
     char commit[80], etag[80];
     int64_t size;
-    bool absent; // the request failed because there is no such file
+    long refusal; // the status that the request failed with, such as 404; 0 if there was no answer
 };
 
 enum status http_describe(const struct http_request *request, struct http_metadata *metadata, struct error *error);
 
 // Continues the file behind `descriptor`, which is open for appending, until it has `size` bytes. A broken connection
-// is tried again.
+// is tried again, and both requests wait as long as a busy server asks them to.
 enum status http_download(const struct http_request *request, int descriptor, int64_t size, struct error *error);
 
 #endif

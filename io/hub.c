@@ -1,8 +1,4 @@
-// The cache has a folder for each repository, which holds
-//
-//     blobs/CHECKSUM             the files
-//     snapshots/COMMIT/NAME      links to them
-//     refs/main                  the commit
+// Asks the Hub about a file, and brings it in under a lock.
 #include "io/hub.h"
 
 #include <errno.h>
@@ -13,8 +9,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "io/digest.h"
 #include "io/http.h"
 
 bool hub_is_repo_name(const char *name) {
@@ -26,45 +20,41 @@ bool hub_is_repo_name(const char *name) {
     return *repo && *repo != '.' && !repo[strspn(repo, allowed)];
 }
 
-static enum status in_home(char path[PATH_MAX], const char *name, struct error *error) {
-    const char *home = system_variable("HF_HOME");
-    return home ? path_format(path, error, "%s/%s", home, name)
-                : path_in_user_cache(path, phrase_format("huggingface/%s", name).text, error);
+// Settings
+
+static const char *either_variable(const char *name, const char *older) {
+    return system_variable(name) ? system_variable(name) : system_variable(older);
 }
 
-// `area` is "" for the repository's files, or ".locks/" for its locks.
-static enum status repo_folder(char folder[PATH_MAX], const char *area, const char *repo, struct error *error) {
-    char standard[PATH_MAX];
-    const char *cache = system_variable("HF_HUB_CACHE");
-    if (!cache)
-        TRY(in_home(standard, "hub", error));
-    const int owner = (int)strcspn(repo, "/");
-    return path_format(folder, error, "%s/%smodels--%.*s--%s", cache ? cache : standard, area, owner, repo,
-                       repo + owner + 1);
-}
-
-bool hub_find(const char *repo, const char *file, char path[PATH_MAX]) {
-    char folder[PATH_MAX], commit[GIT_DIGITS + 1];
-    struct error unimportant;
-    return repo_folder(folder, "", repo, &unimportant) == STATUS_OK &&
-           path_format(path, &unimportant, "%s/refs/main", folder) == STATUS_OK &&
-           file_read_line(path, commit, sizeof commit) && is_hex(commit, GIT_DIGITS) &&
-           path_format(path, &unimportant, "%s/snapshots/%s/%s", folder, commit, file) == STATUS_OK &&
-           access(path, F_OK) == 0;
-}
-
-static bool is_offline(void) {
-    const char *value = system_variable("HF_HUB_OFFLINE");
+static bool is_true(const char *value) {
     return value &&
            (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on"));
 }
 
+// NULL if there is none to send.
+static const char *find_token(char token[PATH_MAX]) {
+    const char *given = either_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+    char path[PATH_MAX];
+    struct error unimportant;
+    const bool found = given ? snprintf(token, PATH_MAX, "%s", given) < PATH_MAX
+                             : hub_place(path, "HF_TOKEN_PATH", NULL, "token", &unimportant) == STATUS_OK &&
+                                   file_read_line(path, token, PATH_MAX);
+    if (!found || is_true(system_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+        return NULL;
+    token += strspn(token, " \t\r\n");
+    token[strcspn(token, " \t\r\n")] = 0;
+    return *token ? token : NULL;
+}
+
+static const char *endpoint(void) {
+    return system_variable("HF_ENDPOINT") ? system_variable("HF_ENDPOINT") : "https://huggingface.co";
+}
+
+// Blobs
+
 // Closing *descriptor releases the lock.
-static enum status lock_blob(const char *repo, const char *etag, const struct observer *observer, int *descriptor,
+static enum status lock_blob(const char *repo, const char *path, const struct observer *observer, int *descriptor,
                              struct error *error) {
-    char folder[PATH_MAX], path[PATH_MAX];
-    TRY(repo_folder(folder, ".locks/", repo, error));
-    TRY(path_format(path, error, "%s/%s.lock", folder, etag));
     TRY(path_make_parents(path, error));
     *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     for (int waits = 0; *descriptor < 0 || flock(*descriptor, LOCK_EX | LOCK_NB) != 0; waits++) {
@@ -81,7 +71,8 @@ static enum status lock_blob(const char *repo, const char *etag, const struct ob
     return STATUS_OK;
 }
 
-// Leaves a partial file for the next attempt, unless it has proved wrong. *resumed says whether there was one.
+// Leaves a partial file for the next attempt, unless it has proved wrong. *resumed_wrongly says that it was an earlier
+// run's.
 static enum status download_blob(const struct http_request *request, const struct http_metadata *metadata,
                                  const char *blob, bool *resumed_wrongly, struct error *error) {
     char partial[PATH_MAX];
@@ -96,64 +87,94 @@ static enum status download_blob(const struct http_request *request, const struc
     if (!synced || !closed)
         return FAIL(error, STATUS_FAILED, "cannot write %s: %s", partial, strerror(errno));
 
-    struct digest digest;
-    TRY(digest_file(partial, is_hex(metadata->etag, GIT_DIGITS), &digest, error));
-    if (strcmp(digest.hex, metadata->etag) != 0) {
+    bool matches;
+    TRY(digest_matches(partial, metadata->etag, &matches, error));
+    if (!matches) {
         *resumed_wrongly = unlink(partial) == 0 && resumed;
         return FAIL(error, STATUS_FAILED, "what arrived does not match its checksum");
     }
     return rename(partial, blob) ? FAIL(error, STATUS_FAILED, "cannot write %s: %s", blob, strerror(errno)) : STATUS_OK;
 }
 
-static enum status store_file(const char *repo, const char *file, const struct http_request *request,
-                              const struct http_metadata *metadata, struct error *error) {
-    char folder[PATH_MAX], blob[PATH_MAX], target[PATH_MAX], path[PATH_MAX];
-    TRY(repo_folder(folder, "", repo, error));
-    TRY(path_format(blob, error, "%s/blobs/%s", folder, metadata->etag));
+static enum status store_file(const struct snapshot *snapshot, const char *file, const struct http_request *request,
+                              const struct http_metadata *metadata, const char *blob, struct error *error) {
+    char path[PATH_MAX];
+    if (hub_find(snapshot, file, path)) // another process has brought it meanwhile
+        return STATUS_OK;
     TRY(path_make_parents(blob, error));
     if (access(blob, F_OK) != 0) {
         bool again = false;
         const enum status status = download_blob(request, metadata, blob, &again, error);
         TRY(again ? download_blob(request, metadata, blob, &again, error) : status);
     }
-
-    TRY(path_format(target, error, "../../blobs/%s", metadata->etag));
-    TRY(path_format(path, error, "%s/snapshots/%s/%s", folder, metadata->commit, file));
-    TRY(path_make_parents(path, error));
-    if (symlink(target, path) != 0 && errno != EEXIST && rename(blob, path) != 0) // some file systems have no links
-        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
-    TRY(path_format(path, error, "%s/refs/main", folder));
-    return file_replace(path, metadata->commit, error);
+    return hub_add(snapshot, file, blob, error);
 }
 
-enum status hub_download(const char *repo, const char *file, const struct observer *observer, bool *absent,
-                         struct error *error) {
-    *absent = false;
-    if (is_offline())
-        return FAIL(error, STATUS_FAILED, "it is not in the cache, and HF_HUB_OFFLINE is set");
-    const char *endpoint = system_variable("HF_ENDPOINT");
-    endpoint = endpoint ? endpoint : "https://huggingface.co";
-    char url[PATH_MAX], path[PATH_MAX], saved_token[1024];
-    const int length = (int)strlen(endpoint) - (endpoint[strlen(endpoint) - 1] == '/');
-    TRY(path_format(url, error, "%.*s/%s/resolve/main/%s", length, endpoint, repo, file));
-    struct http_request request = {url, system_variable("HF_TOKEN"), file, observer};
-    if (!request.token && in_home(path, "token", error) == STATUS_OK &&
-        file_read_line(path, saved_token, sizeof saved_token) && *saved_token)
-        request.token = saved_token;
-
-    struct http_metadata metadata;
-    const enum status described = http_describe(&request, &metadata, error);
-    *absent = metadata.absent;
-    TRY(described);
-    if (!is_hex(metadata.commit, GIT_DIGITS) || metadata.size < 0 ||
-        !(is_hex(metadata.etag, GIT_DIGITS) || is_hex(metadata.etag, SHA256_DIGITS)))
-        return FAIL(error, STATUS_FAILED, "%s did not give the file's commit, checksum and size", endpoint);
-
+static enum status store_locked(const struct snapshot *snapshot, const char *file, const struct http_request *request,
+                                const struct http_metadata *metadata, struct error *error) {
+    char blob[PATH_MAX], lock_path[PATH_MAX];
+    if (hub_find(snapshot, file, blob))
+        return STATUS_OK;
+    TRY(hub_blob_paths(snapshot->repo, metadata->etag, blob, lock_path, error));
     int lock = -1;
-    enum status status = lock_blob(repo, metadata.etag, observer, &lock, error);
+    enum status status = lock_blob(snapshot->repo, lock_path, request->observer, &lock, error);
     if (status == STATUS_OK)
-        status = store_file(repo, file, &request, &metadata, error);
+        status = store_file(snapshot, file, request, metadata, blob, error);
     if (lock >= 0)
         (void)close(lock); // never written
     return status;
+}
+
+// Requests
+
+static enum status locate(char url[PATH_MAX], const char *repo, const char *revision, const char *file,
+                          struct error *error) {
+    int length = (int)strlen(endpoint());
+    while (length && endpoint()[length - 1] == '/')
+        length--;
+    return path_format(url, error, "%.*s/%s/resolve/%s/%s", length, endpoint(), repo, revision, file);
+}
+
+// A mirror may know only the main branch. A refusal that names the commit comes from a server that knows it.
+static enum status describe(const struct snapshot *snapshot, const struct http_request *request, char url[PATH_MAX],
+                            struct http_metadata *metadata, struct error *error) {
+    if (*snapshot->commit) {
+        TRY(locate(url, snapshot->repo, snapshot->commit, request->label, error));
+        const enum status status = http_describe(request, metadata, error);
+        if (status != STATUS_FAILED || !metadata->refusal || metadata->refusal == 429 || *metadata->commit)
+            return status;
+    }
+    TRY(locate(url, snapshot->repo, "main", request->label, error));
+    return http_describe(request, metadata, error);
+}
+
+enum status hub_download(struct snapshot *snapshot, struct hub_request *request, struct error *error) {
+    request->absent = false;
+    if (is_true(either_variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")))
+        return FAIL(error, STATUS_FAILED, "it is not in the cache, and %s is set",
+                    system_variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE");
+    char url[PATH_MAX], token[PATH_MAX];
+    const struct http_request http = {url, find_token(token), request->file, request->observer};
+    struct http_metadata metadata = {0};
+    const enum status described = describe(snapshot, &http, url, &metadata, error);
+    const bool same_commit = *snapshot->commit && !strcmp(metadata.commit, snapshot->commit);
+    request->absent = metadata.refusal == 404;
+    if (request->absent && same_commit)
+        hub_note_lack(snapshot, request->file);
+    TRY(described);
+    if (!hub_is_id(metadata.commit) || !hub_is_id(metadata.etag) || metadata.size < 0)
+        return FAIL(error, STATUS_FAILED, "%s did not give the file's commit, checksum and size", endpoint());
+    if (!same_commit && !request->any_commit)
+        return FAIL(error, STATUS_FAILED,
+                    "%s no longer has commit %.12s, which the other files are from (delete them from the cache)",
+                    endpoint(), snapshot->commit);
+    if (request->sha256 && strcmp(metadata.etag, request->sha256) != 0)
+        return FAIL(error, STATUS_BAD_INPUT, "%s has another file under that name", endpoint());
+
+    // Asking for a commit says nothing about the main branch, but other tools find nothing offline without one.
+    const bool moves_main = !*snapshot->commit || !*hub_main(snapshot->repo).commit;
+    memcpy(snapshot->commit, metadata.commit, sizeof snapshot->commit);
+    TRY(store_locked(snapshot, request->file, &http, &metadata, error));
+    return moves_main && strcmp(hub_main(snapshot->repo).commit, snapshot->commit) ? hub_set_main(snapshot, error)
+                                                                                   : STATUS_OK;
 }

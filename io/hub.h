@@ -1,19 +1,23 @@
-// Model files from the Hugging Face Hub, kept in the cache that its own tools use.
+// Downloads model files from the Hugging Face Hub into its cache.
 #ifndef FATSEQ_IO_HUB_H
 #define FATSEQ_IO_HUB_H
 
 #include "base/observer.h"
-#include "base/system.h"
+#include "io/hub_cache.h"
 
 // Whether `name` has the form OWNER/REPO.
 bool hub_is_repo_name(const char *name);
 
-// Whether the cache has this file of the repository's main branch. It uses no network.
-bool hub_find(const char *repo, const char *file, char path[PATH_MAX]);
+struct hub_request {
+    const char *file;
+    const char *sha256; // that the file must have, or NULL
+    bool any_commit;    // whatever the server has will do, and becomes the snapshot's commit
+    const struct observer *observer;
+    bool absent; // set if it failed because there is no such file
+};
 
-// Downloads a file of the main branch, checks it against the Hub's checksum, and only then puts it in the cache. Any
-// number of processes may do so at once. *absent says whether it failed because the Hub has no such file.
-enum status hub_download(const char *repo, const char *file, const struct observer *observer, bool *absent,
-                         struct error *error);
+// Downloads a file of the snapshot, or of the main branch if that has no commit yet. The file is checked against the
+// Hub's checksum, and only then put in the cache. Any number of processes may do so at once.
+enum status hub_download(struct snapshot *snapshot, struct hub_request *request, struct error *error);
 
 #endif

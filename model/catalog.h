@@ -12,8 +12,8 @@ struct catalog_entry {
     struct model_description description; // a config.json that is at hand takes its place
 
     // Only for weights that have been measured
-    const char *sha256;
-    int fp8_error_percent; // of the per-residue matrix; see docs/numerics.md
+    const char *commit, *sha256; // where model.safetensors is downloaded from, and its hash
+    int fp8_error_percent;       // of the per-residue matrix; see docs/numerics.md
 };
 
 extern const struct catalog_entry CATALOG[];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "io/hub_cache.h"
 
 enum status model_open(const struct model_source *source, const struct observer *observer, struct model **opened,
                        struct error *error) {
@@ -14,8 +15,11 @@ enum status model_open(const struct model_source *source, const struct observer 
     model->source = *source;
     enum status status =
         source_open(source, observer, &model->description, &model->vocabulary, &model->checkpoint, error);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        checkpoint_settle(model->checkpoint);
         status = model_find_tensors(model, error);
+    }
+    status = model_vouch(model, status, error);
     if (status == STATUS_OK)
         *opened = model;
     else
@@ -23,27 +27,29 @@ enum status model_open(const struct model_source *source, const struct observer 
     return status;
 }
 
-// A file in the Hub's cache is named after its hash.
-static enum status verify_file(const struct model_source *source, const char *path, struct digest *digest,
-                               struct error *error) {
+static enum status verify_file(const struct model *model, int index, struct digest *digest, struct error *error) {
+    const struct model_source *source = &model->source;
+    const char *path = checkpoint_file(model->checkpoint, index);
+    const char *pinned = source_pinned_hash(source, strrchr(path, '/') + 1);
+    struct digest filed;
     char blob[PATH_MAX];
-    TRY(digest_file_once(path, digest, error));
-    if (source->is_folder || !realpath(path, blob))
+    TRY(checkpoint_digest(model->checkpoint, index, digest, error));
+    if (source->is_folder || !(pinned || hub_checksum(path, &filed)))
         return STATUS_OK;
-    const bool pinned = source->entry && source->entry->sha256 && strstr(strrchr(path, '/'), "/model.safetensors");
-    const char *expected = pinned ? source->entry->sha256 : strrchr(blob, '/') + 1;
-    if (is_hex(expected, SHA256_DIGITS) && strcmp(digest->hex, expected) != 0)
-        return FAIL(error, STATUS_BAD_INPUT,
-                    "%s does not have the checksum of %s; delete it, and the next run downloads it again", blob,
-                    source->name);
-    return STATUS_OK;
+    bool matches = !strcmp(digest->hex, pinned ? pinned : filed.hex);
+    if (!matches && !pinned) // a small file may be filed under its name in Git
+        TRY(digest_matches(path, filed.hex, &matches, error));
+    return matches ? STATUS_OK
+                   : FAIL(error, STATUS_BAD_INPUT,
+                          "%s does not have the checksum of %s; delete it, and the next run downloads it again",
+                          realpath(path, blob) ? blob : path, source->name);
 }
 
 enum status model_verify(const struct model *model, struct digest *digest, struct error *error) {
     struct text all = {0};
     enum status status = STATUS_OK;
     for (int i = 0; status == STATUS_OK && checkpoint_file(model->checkpoint, i); i++) {
-        status = verify_file(&model->source, checkpoint_file(model->checkpoint, i), digest, error);
+        status = verify_file(model, i, digest, error);
         text_add(&all, digest->hex, SHA256_DIGITS);
     }
     if (status == STATUS_OK && all.failed)
@@ -51,6 +57,12 @@ enum status model_verify(const struct model *model, struct digest *digest, struc
     if (status == STATUS_OK && model_is_sharded(model))
         digest_text(all.data, digest);
     text_free(&all);
+    return status;
+}
+
+enum status model_vouch(const struct model *model, enum status status, struct error *error) {
+    if (model->checkpoint)
+        TRY(checkpoint_check(model->checkpoint, error));
     return status;
 }
 

@@ -39,6 +39,10 @@ enum status model_open(const struct model_source *source, const struct observer 
 // the one that it should.
 enum status model_verify(const struct model *model, struct digest *digest, struct error *error);
 
+// Call this after any work on the weights, with its status, and before its results are used. It passes the status on,
+// unless the weights have changed since they were opened. Any thread may call it once model_verify has returned.
+enum status model_vouch(const struct model *model, enum status status, struct error *error);
+
 // Whether the weights are best brought into memory a layer at a time, and not all at once.
 bool model_is_sharded(const struct model *model);
 

@@ -84,89 +84,196 @@ enum status source_find(const char *request, struct model_source *source, struct
 
 // Files
 
+// A source's files: those of its folder, or of one commit of its repository.
+struct files {
+    const struct model_source *source;
+    const struct observer *observer;
+    struct snapshot snapshot;
+};
+
 static const char *repo_of(const struct model_source *source) {
     return source->entry ? source->entry->repo : source->name;
 }
 
-static bool is_at_hand(const struct model_source *source, const char *file, char path[PATH_MAX]) {
-    struct error unimportant;
-    return source->is_folder
-               ? path_format(path, &unimportant, "%s/%s", source->name, file) == STATUS_OK && !access(path, F_OK)
-               : hub_find(repo_of(source), file, path);
+const char *source_pinned_hash(const struct model_source *source, const char *file) {
+    return source->entry && !strcmp(file, FORMS[0].file) ? source->entry->sha256 : NULL;
 }
 
-static const struct weights_form *form_at_hand(const struct model_source *source, char path[PATH_MAX]) {
+static bool is_at_hand(const struct files *files, const char *file, char path[PATH_MAX]) {
+    struct error unimportant;
+    return files->source->is_folder
+               ? path_format(path, &unimportant, "%s/%s", files->source->name, file) == STATUS_OK && !access(path, F_OK)
+               : hub_find(&files->snapshot, file, path);
+}
+
+static const struct weights_form *form_at_hand(const struct files *files, char path[PATH_MAX]) {
     for (const struct weights_form *form = FORMS; form < FORMS + FORM_COUNT; form++) {
-        if (is_at_hand(source, form->file, path))
+        if (is_at_hand(files, form->file, path))
             return form;
     }
     return NULL;
 }
 
-bool source_has_weights(const struct model_source *source) {
+// Weights that are filed under another hash than the pinned one are another model's.
+static bool has_weights(const struct snapshot *snapshot, const void *source) {
     char path[PATH_MAX];
-    return form_at_hand(source, path) != NULL;
+    struct digest filed;
+    const struct weights_form *form = form_at_hand(&(struct files){source, NULL, *snapshot}, path);
+    const char *pinned = form ? source_pinned_hash(source, form->file) : NULL;
+    return form && !(pinned && hub_checksum(path, &filed) && strcmp(filed.hex, pinned) != 0);
 }
 
-// `absent` may be NULL.
-static enum status fetch(const struct model_source *source, const char *file, const struct observer *observer,
-                         char path[PATH_MAX], bool *absent, struct error *error) {
-    bool unwanted;
-    if (is_at_hand(source, file, path))
-        return STATUS_OK;
-    if (source->is_folder)
-        return FAIL(error, STATUS_BAD_INPUT, "%s has no %s; copy it from the model that this one was made from",
-                    source->name, file);
-    enum status status = hub_download(repo_of(source), file, observer, absent ? absent : &unwanted, error);
-    if (status == STATUS_OK && !is_at_hand(source, file, path))
-        status = FAIL(error, STATUS_FAILED, "it went missing from the cache");
-    if (status != STATUS_FAILED)
-        return status;
+// The commit to download: the pinned one, or none for the main branch.
+static struct snapshot wanted_snapshot(const struct model_source *source) {
+    struct snapshot wanted = {repo_of(source), ""};
+    if (source->entry && source->entry->commit)
+        memcpy(wanted.commit, source->entry->commit, strlen(source->entry->commit) + 1);
+    return wanted;
+}
+
+// Sets the snapshot to the pinned commit or else the main branch's, and says whether the weights are there.
+static bool find_usual(struct files *files) {
+    files->snapshot = wanted_snapshot(files->source);
+    if (!files->source->is_folder && !has_weights(&files->snapshot, files->source))
+        files->snapshot = hub_main(repo_of(files->source));
+    return has_weights(&files->snapshot, files->source);
+}
+
+// Another tool may have fetched a commit by its id, or moved the main branch on without the weights.
+static bool find_spare(struct files *files) {
+    if (!files->source->is_folder)
+        files->snapshot = hub_latest(repo_of(files->source), has_weights, files->source);
+    return *files->snapshot.commit;
+}
+
+bool source_has_weights(const struct model_source *source) {
+    struct files files = {.source = source};
+    return find_usual(&files) || find_spare(&files);
+}
+
+static enum status explain_failure(const struct model_source *source, const char *file, struct error *error) {
+    if (error->status == STATUS_BAD_INPUT)
+        return FAIL(error, STATUS_BAD_INPUT, "%s does not have the checksum of %s: %s; try another HF_ENDPOINT", file,
+                    source->name, error->text);
+    if (error->status != STATUS_FAILED)
+        return error->status;
     const struct catalog_entry *smallest =
         catalog_smallest(source->entry ? source->entry->description.family->tokenizer->alphabet : &PROTEIN);
-    return FAIL(error, status,
+    return FAIL(error, STATUS_FAILED,
                 "cannot download %s of %s: %s; run the command again to resume, or put the model's files in a folder "
                 "and pass --model FOLDER%s",
                 file, repo_of(source), error->text,
                 source->entry == smallest ? "" : phrase_format(", or try the smaller --model %s", smallest->name).text);
 }
 
+// With `absent`, a file that the model does not have sets it, besides failing.
+static enum status fetch(struct files *files, const char *file, char path[PATH_MAX], bool *absent,
+                         struct error *error) {
+    const struct model_source *source = files->source;
+    struct hub_request request = {file, source_pinned_hash(source, file), false, files->observer, true};
+    if (is_at_hand(files, file, path))
+        return STATUS_OK;
+    enum status status =
+        source->is_folder                   ? FAIL(error, STATUS_BAD_INPUT,
+                                                   "%s has no %s; copy it from the model that this one was made from", source->name, file)
+        : hub_lacks(&files->snapshot, file) ? FAIL(error, STATUS_FAILED, "the repository has no such file")
+                                            : hub_download(&files->snapshot, &request, error);
+    if (status == STATUS_OK && !is_at_hand(files, file, path))
+        status = FAIL(error, STATUS_FAILED, "it went missing from the cache");
+    if (absent)
+        *absent = request.absent;
+    return status == STATUS_OK || source->is_folder ? status : explain_failure(source, file, error);
+}
+
+// The first file to be downloaded settles which commit the others come from.
+static enum status begin_download(struct files *files, struct error *error) {
+    struct hub_request request = {.file = CONFIG, .any_commit = true, .observer = files->observer};
+    files->snapshot = wanted_snapshot(files->source);
+    return hub_download(&files->snapshot, &request, error) == STATUS_OK ? STATUS_OK
+                                                                        : explain_failure(files->source, CONFIG, error);
+}
+
+static enum status read_config(struct files *files, struct model_description *description, struct error *error) {
+    char path[PATH_MAX];
+    TRY(fetch(files, CONFIG, path, NULL, error));
+    return description_read(path, description, error);
+}
+
 enum status source_describe(const struct model_source *source, const struct observer *observer,
                             struct model_description *description, struct error *error) {
-    char config[PATH_MAX];
-    if (source->entry && !is_at_hand(source, CONFIG, config)) {
+    struct files files = {source, observer, {0}};
+    char path[PATH_MAX];
+    const bool is_usual = find_usual(&files), is_pinned = source->entry && source->entry->commit;
+    const bool at_hand = (is_usual || !is_pinned) &&
+                         (is_at_hand(&files, CONFIG, path) || (find_spare(&files) && is_at_hand(&files, CONFIG, path)));
+    if (!at_hand && source->entry) {
         *description = source->entry->description;
         return STATUS_OK;
     }
-    TRY(fetch(source, CONFIG, observer, config, NULL, error));
-    return description_read(config, description, error);
+    if (!at_hand && !source->is_folder && !find_usual(&files))
+        TRY(begin_download(&files, error));
+    return read_config(&files, description, error);
 }
 
-static enum status fetch_weights(const struct model_source *source, const struct observer *observer,
+// A commit that is neither pinned nor the main branch's may be another model, so it is the last resort.
+static enum status choose_commit(struct files *files, struct error *error) {
+    if (find_usual(files))
+        return STATUS_OK;
+    if (files->source->is_folder)
+        return FAIL(error, STATUS_BAD_INPUT, "%s has no model.safetensors, no pytorch_model.bin and no index of shards",
+                    files->source->name);
+    const enum status status = begin_download(files, error);
+    if (status != STATUS_FAILED || !find_spare(files))
+        return status;
+    files->observer->notice("the Hub does not tell which commit of %s is current, so the cached %.12s is used",
+                            files->snapshot.repo, files->snapshot.commit);
+    return STATUS_OK;
+}
+
+// Protein models may go without one. Those of the catalog have the usual one, so cached weights need no network.
+static enum status read_vocabulary(struct files *files, const struct model_description *description,
+                                   struct vocabulary *vocabulary, struct error *error) {
+    const struct model_family *family = description->family;
+    const bool may_lack = family == &ESMC || description->vocabulary == 33;
+    char path[PATH_MAX];
+    const bool has_cached_weights = form_at_hand(files, path);
+    bool absent = false;
+    vocabulary_usual(family->tokenizer, vocabulary);
+    if (may_lack && files->source->entry && has_cached_weights && !is_at_hand(files, VOCABULARY, path))
+        return STATUS_OK;
+    const enum status status = fetch(files, VOCABULARY, path, &absent, error);
+    if (status == STATUS_OK)
+        return vocabulary_read(path, family->tokenizer, description->vocabulary, vocabulary, error);
+    if (!may_lack || !(absent || (status == STATUS_FAILED && has_cached_weights)))
+        return status;
+    if (!absent)
+        files->observer->notice("cannot ask the Hub for the " VOCABULARY " of %s, so ESM's own is assumed; run fatseq "
+                                "models fetch where there is a network",
+                                files->snapshot.repo);
+    return STATUS_OK;
+}
+
+static enum status fetch_weights(struct files *files, const struct model_family *family,
                                  const struct weights_form **form, char path[PATH_MAX], struct error *error) {
-    struct model_description description;
-    *form = form_at_hand(source, path);
+    const struct catalog_entry *entry = files->source->entry;
+    *form = form_at_hand(files, path);
     if (*form)
         return STATUS_OK;
-    if (source->is_folder)
-        return FAIL(error, STATUS_BAD_INPUT, "%s has no model.safetensors, no pytorch_model.bin and no index of shards",
-                    source->name);
-    TRY(source_describe(source, observer, &description, error));
-    if (description.family->notice)
-        observer->notice("%s", description.family->notice);
-    observer->note("downloading %s%s", repo_of(source),
-                   source->entry ? phrase_format(" (%s)", as_bytes(catalog_bytes(source->entry)).text).text : "");
+    if (family->notice)
+        files->observer->notice("%s", family->notice);
+    files->observer->note("downloading %s%s", repo_of(files->source),
+                          entry ? phrase_format(" (%s)", as_bytes(catalog_bytes(entry)).text).text : "");
     for (*form = FORMS;; ++*form) {
         bool absent = false;
-        const enum status status = fetch(source, (*form)->file, observer, path, &absent, error);
-        if (!absent || *form == FORMS + FORM_COUNT - 1)
+        const enum status status = fetch(files, (*form)->file, path, &absent, error);
+        if (!absent || *form == FORMS + FORM_COUNT - 1 || source_pinned_hash(files->source, (*form)->file))
             return status;
     }
 }
 
 // Takes the shards in the order of their names, each once.
-static enum status add_shards(const struct model_source *source, const char *index_path, json_t *map, bool from_torch,
-                              const struct observer *observer, struct checkpoint *checkpoint, struct error *error) {
+static enum status add_shards(struct files *files, const char *index_path, json_t *map, bool from_torch,
+                              struct checkpoint *checkpoint, struct error *error) {
     if (!json_object_size(map))
         return FAIL(error, STATUS_BAD_INPUT, "%s is not JSON with a weight_map; download it again", index_path);
     for (const char *last = "";;) {
@@ -182,17 +289,17 @@ static enum status add_shards(const struct model_source *source, const char *ind
         }
         if (!next)
             return STATUS_OK;
-        TRY(fetch(source, next, observer, path, NULL, error));
+        TRY(fetch(files, next, path, NULL, error));
         TRY(checkpoint_add_file(checkpoint, path, from_torch, error));
         last = next;
     }
 }
 
-static enum status open_weights(const struct model_source *source, const struct observer *observer,
-                                struct checkpoint **checkpoint, struct error *error) {
+static enum status open_weights(struct files *files, const struct model_family *family, struct checkpoint **checkpoint,
+                                struct error *error) {
     const struct weights_form *form;
     char path[PATH_MAX];
-    TRY(fetch_weights(source, observer, &form, path, error));
+    TRY(fetch_weights(files, family, &form, path, error));
     *checkpoint = checkpoint_create(path);
     if (!*checkpoint)
         return FAIL_NO_MEMORY(error);
@@ -200,26 +307,18 @@ static enum status open_weights(const struct model_source *source, const struct 
         return checkpoint_add_file(*checkpoint, path, form->from_torch, error);
     json_t *index = json_load_file(path, 0, NULL);
     const enum status status =
-        add_shards(source, path, json_object_get(index, "weight_map"), form->from_torch, observer, *checkpoint, error);
+        add_shards(files, path, json_object_get(index, "weight_map"), form->from_torch, *checkpoint, error);
     json_decref(index);
     return status;
 }
 
-// The weights come first: fetching them may move the cache to a newer commit, whose config is the one that fits.
+// The small files come first, so that a model that cannot run is refused before its weights are downloaded.
 enum status source_open(const struct model_source *source, const struct observer *observer,
                         struct model_description *description, struct vocabulary *vocabulary,
                         struct checkpoint **checkpoint, struct error *error) {
-    char path[PATH_MAX];
-    TRY(open_weights(source, observer, checkpoint, error));
-    TRY(fetch(source, CONFIG, observer, path, NULL, error));
-    TRY(description_read(path, description, error));
-
-    const struct model_family *family = description->family;
-    const bool is_usual = family == &ESMC || description->vocabulary == 33;
-    if (is_usual && !(source->is_folder && is_at_hand(source, VOCABULARY, path))) {
-        vocabulary_usual(family->tokenizer, vocabulary);
-        return STATUS_OK;
-    }
-    TRY(fetch(source, VOCABULARY, observer, path, NULL, error));
-    return vocabulary_read(path, family->tokenizer, description->vocabulary, vocabulary, error);
+    struct files files = {source, observer, {0}};
+    TRY(choose_commit(&files, error));
+    TRY(read_config(&files, description, error));
+    TRY(read_vocabulary(&files, description, vocabulary, error));
+    return open_weights(&files, description->family, checkpoint, error);
 }

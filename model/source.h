@@ -18,6 +18,9 @@ enum status source_find(const char *request, struct model_source *source, struct
 
 bool source_has_weights(const struct model_source *source);
 
+// The SHA-256 that the source's name promises for one of its files, or NULL.
+const char *source_pinned_hash(const struct model_source *source, const char *file);
+
 // Describes the model without its weights. Only a repository that is neither listed nor cached needs the network.
 enum status source_describe(const struct model_source *source, const struct observer *observer,
                             struct model_description *description, struct error *error);

@@ -2,16 +2,20 @@
 
 import hashlib
 import http.server
+import os
 import shutil
+import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from support import FATSEQ, environment, proteins, query, run, write
+from support import FATSEQ, LETTERS, environment, proteins, query, run, vectors, write, write_random_checkpoint
 
-COMMIT = "c" * 40
+COMMIT, LATER = "c" * 40, "d" * 40
+PINNED = "c731040fcd8d73dceaa04b0a8e6329b345b0f5df"  # of esm2-8m
 WEIGHTS = "model.safetensors"
 
 
@@ -33,21 +37,29 @@ class Handler(http.server.BaseHTTPRequestHandler):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
         at_store = self.server is hub.store
         hub.requests.append((at_store, self.command, name, self.headers["Authorization"], self.headers["Range"]))
-        if not (hub.folder / name).exists():
+        revision = self.path.split("/")[-2]
+        commit = hub.main if revision == "main" else revision
+        folder = hub.folder if commit == hub.main else hub.earlier.get(commit)
+        hub.revisions += [] if at_store else [revision]
+        if hub.refusals[self.command]:
+            return self.reply(*hub.refusals[self.command].pop(0))
+        is_known = "/lab/model/" in self.path or "/facebook/" in self.path
+        if not at_store and not (is_known and folder and (revision == "main" or not hub.only_main)):
             return self.reply(404, {})
-        content = (hub.folder / name).read_bytes()
+        if not (folder / name).exists():
+            return self.reply(404, {"X-Repo-Commit": commit, "X-Error-Code": "EntryNotFound"})
+        content = (folder / name).read_bytes()
         if at_store:
             start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and hub.ranges else 0
             time.sleep(hub.delay)
             self.reply(206 if start else 200, {"Content-Length": len(content) - start}, hub.alter(content[start:]))
-        elif "/lab/model/" not in self.path and "/facebook/" not in self.path:
-            self.reply(404, {})
         elif name == WEIGHTS:
             linked = {"X-Linked-Etag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": len(content)}
-            self.reply(302, {"X-Repo-Commit": COMMIT, "Location": f"{hub.address(hub.store)}/{name}", **linked})
+            location = f"{hub.address(hub.store)}/{commit}/{name}"
+            self.reply(302, {"X-Repo-Commit": commit, "Location": location, **linked})
         else:
-            etag = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
-            self.reply(200, {"X-Repo-Commit": COMMIT, "ETag": f'W/"{etag}"'}, content)
+            etag = hub.git_hash(b"blob %d\0" % len(content) + content).hexdigest()
+            self.reply(200, {"X-Repo-Commit": commit, "ETag": f'W/"{etag}"'}, content)
 
     do_HEAD = do_GET
 
@@ -55,19 +67,32 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class Hub:
     def __init__(self, folder, home):
         self.folder, self.requests, self.ranges, self.delay, self.alter = folder, [], True, 0, lambda body: body
+        self.main, self.earlier, self.git_hash = COMMIT, {}, hashlib.sha1  # `earlier` has a folder for each commit
+        self.only_main, self.revisions, self.refusals = False, [], {"HEAD": [], "GET": []}
         self.front, self.store = (http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2))
         for server in (self.front, self.store):
             server.hub = self
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         self.cache = home / "hub/models--lab--model"
-        self.env = {"HF_ENDPOINT": self.address(self.front), "HF_HOME": home, "no_proxy": "127.0.0.1"}
-        self.env |= dict.fromkeys(["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "NO_PROXY"])
+        self.env = {"HF_ENDPOINT": self.address(self.front), "HF_HOME": home, "no_proxy": "127.0.0.1,localhost"}
+        self.env |= dict.fromkeys([name for name in os.environ if name.startswith("HUGGING")])
+        self.env |= dict.fromkeys(["HF_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_TOKEN", "NO_PROXY"])
 
     def address(self, server):
-        return f"http://127.0.0.1:{server.server_port}"
+        return f"http://{'localhost' if server is self.store else '127.0.0.1'}:{server.server_port}"
 
     def fetch(self, repo="lab/model", status=0, **env):
         return run("models", "fetch", repo, status=status, env=self.env | env)
+
+    def client(self, *calls, **env):
+        """Runs these calls of huggingface_hub, and gives what the last returns."""
+        pytest.importorskip("huggingface_hub")
+        script = f"from huggingface_hub import hf_hub_download as get; print([{', '.join(calls)}][-1])"
+        env = environment(self.env | {"HF_HUB_DISABLE_XET": 1, "HF_HUB_DISABLE_TELEMETRY": 1} | env)
+        return Path(subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip())
+
+    def move_on(self, folder):
+        self.earlier[self.main], self.main, self.folder = self.folder, LATER, folder
 
     def has_weights(self):
         path = self.cache / "snapshots" / COMMIT / WEIGHTS
@@ -104,10 +129,133 @@ def test_shards_and_a_vocabulary_download_with_the_licence(hub, tiny_dna, tmp_pa
     assert not hub.fetch().stderr and not hub.requests
 
 
-def test_the_cache_is_shared_with_huggingface_hub(hub):
-    library = pytest.importorskip("huggingface_hub")
-    folder = hub.fetch().stdout.strip()
-    assert library.try_to_load_from_cache("lab/model", WEIGHTS, hub.cache.parent) == f"{folder}/{WEIGHTS}"
+def test_huggingface_hub_finds_our_download(hub):
+    folder = Path(hub.fetch().stdout.strip())
+    assert hub.client(f"get('lab/model', '{WEIGHTS}')", HF_HUB_OFFLINE=1) == folder / WEIGHTS
+
+
+def test_weights_in_the_store_that_repositories_share(hub):
+    weights = hub.client("get('lab/model', 'config.json')", f"get('lab/model', '{WEIGHTS}')")
+    store = pytest.importorskip("huggingface_hub.utils._shared_blobs")
+    assert store.publish_blob_to_shared_store(
+        blob_path=str(weights.resolve()),
+        xet_hash="ab" * 32,
+        cache_dir=hub.cache.parent,
+        expected_size=weights.stat().st_size,
+    )
+    shared = weights.resolve()
+    assert shared.name == "ab" * 32 and hub.fetch().stdout.strip() == str(weights.parent)
+    assert hub.ranges_asked() == [None]
+    shared.chmod(0o644)
+    shared.write_bytes(shared.read_bytes()[:-1] + b"?")
+    assert f"{shared} does not have the checksum" in hub.fetch(status=3).stderr
+    shared.unlink()
+    hub.fetch()
+    assert hub.has_weights()
+
+
+def test_a_cache_that_was_filled_by_commit(hub, tmp_path):
+    hub.move_on(write_random_checkpoint(tmp_path / "later", seed=1))
+    hub.client(*(f"get('lab/model', '{name}', revision='{COMMIT}')" for name in ("config.json", WEIGHTS)))
+    for cut_off in ({"HF_HUB_OFFLINE": 1}, {"HF_ENDPOINT": "http://127.0.0.1:1"}):
+        done = hub.fetch(**cut_off)
+        assert COMMIT in done.stdout and COMMIT[:12] in done.stderr
+    assert LATER in hub.fetch().stdout
+
+
+def test_a_missing_file_comes_from_the_commit_of_the_others(hub, tmp_path):
+    config = Path(hub.fetch().stdout.strip(), "config.json")
+    hub.move_on(write_random_checkpoint(tmp_path / "later", layers=3))
+    config.unlink()
+    hub.only_main = True
+    assert "no longer has commit" in hub.fetch(status=1).stderr
+    hub.only_main = False
+    assert COMMIT in hub.fetch().stdout and (hub.cache / "refs/main").read_text() == COMMIT
+    assert COMMIT in hub.fetch(HF_HUB_OFFLINE=1).stdout
+
+
+def test_a_mirror_that_has_only_the_main_branch(hub):
+    hub.only_main = True
+    hub.fetch()
+    assert hub.has_weights()
+
+
+def test_a_repository_whose_git_hash_is_sha256(hub):
+    hub.main, hub.git_hash = "e" * 64, hashlib.sha256
+    assert hub.main in hub.fetch().stdout and hub.main in hub.fetch(HF_HUB_OFFLINE=1).stdout
+
+
+@pytest.mark.parametrize("only_main", [False, True])
+def test_the_pinned_weights_are_fetched_though_main_has_others(only_main, hub, published):
+    cache = hub.cache.with_name("models--facebook--esm2_t6_8M_UR50D")
+    hub.fetch()
+    hub.cache.rename(cache)
+    hub.earlier[PINNED] = published("8m")
+    if only_main:  # a mirror's own commit, with the same weights
+        hub.move_on(published("8m"))
+        hub.only_main = True
+    folder = hub.fetch("esm2-8m").stdout
+    assert (LATER if only_main else PINNED) in folder and (cache / "refs/main").read_text() == COMMIT
+    assert hub.fetch("esm2-8m", HF_HUB_OFFLINE=1).stdout == folder
+
+
+def test_a_vocabulary_of_33_tokens_is_followed(hub, embed, tmp_path):
+    hub.folder = shutil.copytree(hub.folder, tmp_path / "repo")
+    tokens = ["<cls>", "<pad>", "<eos>", "<unk>", "A", "L", *LETTERS[2:], ".", "-", "<null_1>", "<mask>"]
+    write(hub.folder / "vocab.txt", "\n".join(tokens))
+    embed(write(tmp_path / "a.fa", {"a": "MKLAE"}), "--model", "lab/model", env=hub.env)
+    embed(write(tmp_path / "b.fa", {"a": "MKALE"}))
+    assert vectors("a.sqlite") == vectors("b.sqlite")
+    (hub.cache / "snapshots" / COMMIT / "vocab.txt").unlink()
+    assert "ESM's own is assumed" in hub.fetch(HF_HUB_OFFLINE=1).stderr
+    embed("a.fa", "-o", "again", "--model", "lab/model", env=hub.env)
+    assert vectors("again") == vectors("b.sqlite")
+
+
+@pytest.mark.parametrize(
+    ("method", "header"), [("HEAD", {"RateLimit": '"resolvers";r=0;t=1'}), ("GET", {"Retry-After": 1})]
+)
+def test_a_rate_limit_is_waited_out(method, header, hub):
+    hub.refusals[method] = [(429, header)]
+    assert "trying again in 2.0 s" in hub.fetch().stderr and hub.has_weights()
+
+
+def test_a_long_wait_is_declined_and_any_can_be_stopped(hub):
+    hub.refusals["HEAD"] = [(429, {"Retry-After": 7200}), (429, {"RateLimit": '"resolvers"; r=0; t=299'})]
+    assert "for 2 h" in hub.fetch(status=1).stderr
+    command = [FATSEQ, "models", "fetch", "lab/model"]
+    with subprocess.Popen(command, env=environment(hub.env), stderr=subprocess.PIPE, text=True) as process:
+        assert "trying again in 5 min" in process.stderr.readline()
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 75
+
+
+@pytest.mark.parametrize(
+    ("variables", "cache"),
+    [
+        ({"HF_HOME": "~/h f"}, "h f/hub"),
+        ({"HUGGINGFACE_HUB_CACHE": "$HOME/old"}, "old"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/old", "HF_HUB_CACHE": "${HOME}/new$UNSET"}, "new$UNSET"),
+        ({"HF_HOME": None, "XDG_CACHE_HOME": "~/x"}, "x/huggingface/hub"),
+    ],
+)
+def test_where_the_cache_is(variables, cache, hub, tmp_path):
+    assert hub.fetch(HOME=tmp_path, **variables).stdout.startswith(f"{tmp_path}/{cache}/models--")
+
+
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [
+        ({"HF_TOKEN_PATH": "~/key"}, "Bearer saved"),
+        ({"HF_TOKEN_PATH": "~/key", "HUGGING_FACE_HUB_TOKEN": "old\n"}, "Bearer old"),
+        ({"HF_TOKEN": "new", "HUGGING_FACE_HUB_TOKEN": "old"}, "Bearer new"),
+        ({"HF_TOKEN": "new", "HF_HUB_DISABLE_IMPLICIT_TOKEN": 1}, None),
+    ],
+)
+def test_which_token_is_sent(variables, sent, hub, tmp_path):
+    write(tmp_path / "key", " saved\n")
+    hub.fetch(HOME=tmp_path, **variables)
+    assert {token for at_store, _, _, token, _ in hub.requests if not at_store} == {sent}
 
 
 def test_the_token_goes_to_the_hub_alone(hub):
@@ -154,7 +302,9 @@ def test_a_cached_file_that_has_changed_is_refused(hub):
 
 
 def test_a_short_name_means_the_published_weights(hub):
+    hub.earlier[PINNED] = hub.folder
     assert "checksum of esm2-8m" in hub.fetch("esm2-8m", status=3).stderr
+    assert set(hub.revisions) == {PINNED} and not hub.ranges_asked()
 
 
 def test_two_runs_at_once_download_once(hub):
@@ -165,5 +315,6 @@ def test_two_runs_at_once_download_once(hub):
 
 
 def test_offline_and_absent(hub):
-    assert "HF_HUB_OFFLINE" in hub.fetch(HF_HUB_OFFLINE=1, status=1).stderr and not hub.requests
+    for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+        assert variable in hub.fetch(status=1, **{variable: "True"}).stderr and not hub.requests
     assert "404" in hub.fetch("lab/absent", status=1).stderr
