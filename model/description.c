@@ -42,14 +42,32 @@ static enum status read_real(const json_t *config, const char *key, double other
     return STATUS_OK;
 }
 
+// As Python has it: null, false, zero and what is empty are not.
 static bool is_set(const json_t *config, const char *key) {
     const json_t *value = json_object_get(config, key);
-    return value && !json_is_null(value) && !json_is_false(value);
+    return json_is_true(value) || json_number_value(value) != 0 || json_string_length(value) ||
+           json_array_size(value) || json_object_size(value);
+}
+
+static bool is_given(const json_t *config, const char *key) {
+    return json_object_get(config, key) && !json_is_null(json_object_get(config, key));
+}
+
+static enum presence presence_of(const json_t *config, const char *key, enum presence otherwise) {
+    return !is_given(config, key) ? otherwise : is_set(config, key) ? PRESENT : ABSENT;
+}
+
+// For a key that only one value of leaves the arithmetic as it is here.
+static enum status require(const json_t *config, const char *key, int value, struct error *error) {
+    return !is_given(config, key) || json_number_value(json_object_get(config, key)) == value
+               ? STATUS_OK
+               : UNSUPPORTED(error, "%s is not %d", key, value);
 }
 
 // Several architectures call themselves "esm", and differ in their positions and their vocabulary.
 static enum status describe_esm(const json_t *config, struct model_description *d, struct error *error) {
-    const char *positions = string_in(config, "position_embedding_type", "absolute");
+    const char *key = "position_embedding_type";
+    const char *positions = string_in(config, key, json_object_get(config, key) ? "no" : "absolute");
     const char *activation = string_in(config, "hidden_act", "gelu");
     const bool learned = !strcmp(positions, "absolute");
     TRY(read_size(config, "vocab_size", 0, INT32_MAX, &d->vocabulary, error));
@@ -72,7 +90,11 @@ static enum status describe_esm(const json_t *config, struct model_description *
     d->token_dropout = is_set(config, "token_dropout");
     d->embedding_norm = is_set(config, "emb_layer_norm_before");
     d->branch_scale = 1;
-    return STATUS_OK;
+    d->feed_forward_biases = d->family == &NT2 ? presence_of(config, "add_bias_fnn", UNSTATED) : UNSTATED;
+    d->own_decoder = presence_of(config, "tie_word_embeddings", PRESENT) == ABSENT ? PRESENT : UNSTATED;
+    return d->token_dropout && is_given(config, "mask_token_id")
+               ? read_size(config, "mask_token_id", 0, d->vocabulary - 1, &d->dropped_token, error)
+               : STATUS_OK;
 }
 
 static enum status describe_esmc(const json_t *config, struct model_description *d, struct error *error) {
@@ -87,20 +109,46 @@ static enum status describe_esmc(const json_t *config, struct model_description 
         return UNSUPPORTED(error, "a vocabulary of %d tokens is not ESM C's", d->vocabulary);
     TRY(read_size(config, "intermediate_size", (8 * d->width + 765) / 768 * 256, 65536, &d->hidden, error));
     d->norm_epsilon = 1e-5F;
+    d->attention_biases = presence_of(config, "attention_bias", ABSENT);
+    d->feed_forward_biases = presence_of(config, "mlp_bias", ABSENT);
+    d->own_decoder = is_set(config, "tie_word_embeddings") ? UNSTATED : PRESENT;
     d->branch_scale = (float)(1 / sqrt(d->layers / 36.0));
     return read_size(config, "max_position_embeddings", 2048, 1 << 20, &d->trained_tokens, error);
 }
 
+// Nucleotide Transformer v2 stretches its positions by raising the base.
+static enum status describe_rotation(const json_t *config, struct model_description *d, struct error *error) {
+    const json_t *rope = json_object_get(config, "rope_parameters");
+    const char *type = string_in(rope, key_in(rope, "rope_type", "type"), "default");
+    const int size = d->width / d->heads;
+    float factor = 1;
+    if (strcmp(type, "default") != 0)
+        return UNSUPPORTED(error, "the rotary positions are of type %.40s", type);
+    TRY(require(rope, "partial_rotary_factor", 1, error));
+    TRY(require(config, "partial_rotary_factor", 1, error));
+    TRY(read_real(d->family == &ESMC && is_given(rope, "rope_theta") ? rope : config, "rope_theta", 10000,
+                  &d->rotary_base, error));
+    if (d->family != &NT2)
+        return d->family->learned_positions ? STATUS_OK : require(config, "rescaling_factor", 1, error);
+    if (is_given(config, "rescaling_factor"))
+        TRY(read_real(config, "rescaling_factor", 1, &factor, error));
+    const double base = d->rotary_base * pow(factor, size / (size - 2.0));
+    if (base < 1e-30 || base > 1e30)
+        return FAIL(error, STATUS_BAD_INPUT, "rescaling_factor puts the rotary base out of range");
+    d->rescaled = factor != 1;
+    d->rotary_base = (float)base;
+    return STATUS_OK;
+}
+
 static enum status describe(const json_t *config, struct model_description *d, struct error *error) {
-    static const char *const switches[] = {"is_folding_model", "is_decoder", "rope_scaling", "hyena_framework"};
+    static const char *const switches[] = {"is_folding_model",    "is_decoder",   "is_causal",
+                                           "add_cross_attention", "rope_scaling", "hyena_framework",
+                                           "quantization_config"};
     // Nucleotide Transformer v2 brings code of its own, and so its config names no type.
     const char *type = string_in(config, "model_type", json_object_get(config, "add_bias_fnn") ? "esm" : "not given");
-    const json_t *rope = json_object_get(config, "rope_parameters");
     const bool is_esmc = !strcmp(type, "esmc");
     if (!is_esmc && strcmp(type, "esm") != 0)
         return UNSUPPORTED(error, "the model type is %.40s", type);
-    if (strcmp(string_in(rope, "rope_type", "default"), "default") != 0)
-        return UNSUPPORTED(error, "the rotary positions are of type %.40s", string_in(rope, "rope_type", ""));
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
         if (is_set(config, switches[i]))
             return UNSUPPORTED(error, "%s is set", switches[i]);
@@ -110,7 +158,6 @@ static enum status describe(const json_t *config, struct model_description *d, s
     TRY(read_size(config, key_in(config, "num_hidden_layers", "n_layers"), 0, MOST_LAYERS, &d->layers, error));
     TRY(read_size(config, key_in(config, "hidden_size", "d_model"), 0, 16384, &d->width, error));
     TRY(read_size(config, key_in(config, "num_attention_heads", "n_heads"), 0, 1024, &d->heads, error));
-    TRY(read_real(is_esmc && json_is_object(rope) ? rope : config, "rope_theta", 10000, &d->rotary_base, error));
     TRY((is_esmc ? describe_esmc : describe_esm)(config, d, error));
     if (d->trained_tokens < 16)
         return FAIL(error, STATUS_BAD_INPUT, "max_position_embeddings leaves room for fewer than 16 tokens");
@@ -119,7 +166,9 @@ static enum status describe(const json_t *config, struct model_description *d, s
                     "%d heads in a width of %d; a head's size must be 16, 24, 32, 48, 64 or 128", d->heads, d->width);
     if (d->width % 16 || d->hidden % 16)
         return FAIL(error, STATUS_BAD_INPUT, "hidden_size and intermediate_size must be multiples of 16");
-    return STATUS_OK;
+    TRY(require(config, "head_dim", d->width / d->heads, error));
+    TRY(require(config, "num_key_value_heads", d->heads, error));
+    return describe_rotation(config, d, error);
 }
 
 enum status description_read(const char *path, struct model_description *description, struct error *error) {

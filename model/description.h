@@ -6,6 +6,9 @@
 
 enum { MOST_LAYERS = 255 };
 
+// What a config says about a part that a checkpoint may or may not have.
+enum presence { UNSTATED, PRESENT, ABSENT };
+
 struct model_description {
     const struct model_family *family;
     int32_t layers, width, heads, hidden, vocabulary;
@@ -14,6 +17,9 @@ struct model_description {
     float branch_scale; // multiplies what each half of a layer adds to the stream
     bool token_dropout, embedding_norm;
     int32_t first_position; // the row of a learned position table that the first token takes
+    int32_t dropped_token;  // the config's mask token, or 0 if it names none
+    bool rescaled;          // the rotary frequencies follow from the base, whichever the checkpoint has stored
+    enum presence attention_biases, feed_forward_biases, own_decoder;
 };
 
 // Reads a config.json, and refuses an architecture that the forward pass does not run.

@@ -52,13 +52,19 @@ static enum status find_linear(const struct lookup *lookup, const char *const *n
                                struct linear_weights *linear) {
     const struct model_description *d = &lookup->model->description;
     const bool rises = role == LINEAR_UP || role == LINEAR_GATED;
-    const bool has_bias = rises || role == LINEAR_DOWN ? d->family->feed_forward_biases : d->family->attention_biases;
+    const bool feeds_forward = rises || role == LINEAR_DOWN;
+    const enum presence stated = feeds_forward ? d->feed_forward_biases : d->attention_biases;
+    const bool has_bias =
+        stated == PRESENT || (feeds_forward ? d->family->feed_forward_biases : d->family->attention_biases);
     const int outputs = rises ? d->hidden : d->width, inputs = role == LINEAR_DOWN ? d->hidden : d->width;
     const int parts = linear_parts(role), slices = parts > 1 && !strcmp(names[0], names[1]) ? parts : 1;
     linear->role = role;
     linear->scale = d->branch_scale;
     for (int part = 0; part < parts; part++) {
         struct tensor weight, bias;
+        if (stated == ABSENT && has_tensor(lookup, names[part], "bias"))
+            return FAIL(lookup->error, STATUS_BAD_INPUT, "%s has the tensor %s, but config.json calls for no such bias",
+                        checkpoint_file(lookup->model->checkpoint, 0), name_of(lookup, names[part], "bias").text);
         TRY(find_tensor(lookup, names[part], "weight", slices * outputs, inputs, &weight));
         TRY(find_bias(lookup, names[part], "bias", has_bias, slices * outputs, &bias));
         linear->weight[part] = tensor_slice(&weight, part % slices * outputs, outputs);
@@ -77,7 +83,7 @@ static enum status find_frequencies(const struct lookup *layer, const struct loo
     const struct lookup *places[] = {layer, &any_layer, top};
     if (d->family->learned_positions)
         return STATUS_OK; // frequencies of zero turn nothing
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < 3 && !d->rescaled; i++) {
         const char *name = places[i] == top ? names->shared_frequencies : names->layer_frequencies;
         struct tensor stored;
         if (has_tensor(places[i], name, "")) {
@@ -116,6 +122,13 @@ static enum status find_layer(const struct lookup *top, int index, struct layer_
 static enum status find_embedding(const struct lookup *top, struct embedding_weights *embedding) {
     const struct model_description *d = &top->model->description;
     const struct tensor_names *names = top->model->names;
+    if (d->dropped_token && d->dropped_token != top->model->vocabulary.mask)
+        return FAIL(top->error, STATUS_BAD_INPUT, "%s: mask_token_id in config.json is %d, but <mask> is token %d",
+                    top->model->source.name, d->dropped_token, top->model->vocabulary.mask);
+    if (d->family->learned_positions &&
+        vocabulary_uses(d->family->tokenizer, &top->model->vocabulary, d->first_position - 1))
+        return FAIL(top->error, STATUS_BAD_INPUT, "%s: pad_token_id in config.json is %d, which is not padding",
+                    top->model->source.name, d->first_position - 1);
     embedding->dropped_token = d->token_dropout ? top->model->vocabulary.mask : -1;
     TRY(find_tensor(top, names->embeddings, "weight", d->vocabulary, d->width, &embedding->tokens));
     if (d->family->learned_positions) {
@@ -188,7 +201,7 @@ enum status model_find_head(struct model *model, struct head_weights *head, stru
     TRY(find_tensor(&root, names->head_dense, "bias", 0, d->width, &head->dense_bias));
     TRY(find_norm(&root, names->head_norm, true, &head->norm));
     head->decoder = model->embedding.tokens; // tied, unless it is there
-    if (has_tensor(&root, names->decoder, "weight"))
+    if (d->own_decoder == PRESENT || has_tensor(&root, names->decoder, "weight"))
         TRY(find_tensor(&root, names->decoder, "weight", d->vocabulary, d->width, &head->decoder));
     const char *bias = has_tensor(&root, names->decoder_bias, "bias") ? names->decoder_bias : names->decoder;
     return find_tensor(&root, bias, "bias", 0, d->vocabulary, &head->decoder_bias);

@@ -41,13 +41,14 @@ static int32_t *place_of(const char *token, struct vocabulary *vocabulary) {
                                       : NULL;
 }
 
-static bool is_whole(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary) {
-    bool whole = vocabulary->first >= 0 && vocabulary->mask >= 0 && (!tokenizer->trail || vocabulary->last >= 0);
+bool vocabulary_uses(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, int32_t number) {
+    bool used =
+        vocabulary->first == number || vocabulary->mask == number || (tokenizer->trail && vocabulary->last == number);
     for (int i = 0; tokenizer->widest == KMER && i < KMERS; i++)
-        whole &= vocabulary->kmers[i] >= 0;
+        used |= vocabulary->kmers[i] == number;
     for (const char *letter = tokenizer->alphabet->letters; *letter; letter++)
-        whole &= vocabulary->letters[(int)*letter] >= 0;
-    return whole;
+        used |= vocabulary->letters[(int)*letter] == number;
+    return used;
 }
 
 enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer, int32_t size,
@@ -66,7 +67,7 @@ enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer,
     }
     (void)fclose(file); // only read, and a failure to read leaves tokens out
     vocabulary->letters[MASK_LETTER] = vocabulary->mask;
-    if (!is_whole(tokenizer, vocabulary))
+    if (vocabulary_uses(tokenizer, vocabulary, -1)) // the number of each token that was not there
         return FAIL(error, STATUS_BAD_INPUT,
                     "%s: its first %d lines are not a vocabulary of %s, as the model's should be", path, size,
                     tokenizer->widest == KMER ? "all 6-mers of DNA" : "single amino acids");

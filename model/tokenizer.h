@@ -32,6 +32,9 @@ void vocabulary_usual(const struct tokenizer *tokenizer, struct vocabulary *voca
 enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer, int32_t size,
                             struct vocabulary *vocabulary, struct error *error);
 
+// Whether the tokenizer can make a token with this number.
+bool vocabulary_uses(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, int32_t number);
+
 // Counts the letters' tokens, without the special ones. Both strands have as many.
 int64_t tokenizer_count(const struct tokenizer *tokenizer, const char *letters, int64_t length);
 

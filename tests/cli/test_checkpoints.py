@@ -1,13 +1,27 @@
 """Checkpoints that are damaged, or of an architecture that fatseq does not run."""
 
+import hashlib
 import json
 import os
 import resource
+import shutil
 import struct
+import subprocess
+import time
 
 import numpy as np
 import pytest
-from support import LETTERS, proteins, run, vectors, write, write_random_checkpoint, write_random_dna_checkpoint
+from support import (
+    FATSEQ,
+    LETTERS,
+    proteins,
+    run,
+    run_json,
+    vectors,
+    write,
+    write_random_checkpoint,
+    write_random_dna_checkpoint,
+)
 
 QUERY = "esm.encoder.layer.1.attention.self.query.weight"
 
@@ -29,6 +43,15 @@ def refusal(folder, tmp_path, status=3, records=None, **options):
         ({"emb_layer_norm_before": True}, "lacks the tensor esm.embeddings.layer_norm"),
         ({"is_folding_model": True}, "is_folding_model"),
         ({"hidden_act": "relu"}, "relu"),
+        ({"position_embedding_type": None}, "no positions"),
+        ({"is_causal": True}, "is_causal"),
+        ({"head_dim": 8}, "head_dim is not 16"),
+        ({"num_key_value_heads": 1}, "num_key_value_heads"),
+        ({"rope_parameters": {"type": "yarn"}}, "yarn"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
+        ({"rescaling_factor": 2}, "rescaling_factor"),
+        ({"mask_token_id": 4}, "mask_token_id"),
+        ({"position_embedding_type": "absolute", "pad_token_id": 4}, "pad_token_id"),
         ({"num_attention_heads": 4}, "head's size"),
         ({"hidden_size": "wide"}, "hidden_size"),
         ({"num_hidden_layers": 3}, "lacks the tensor"),
@@ -113,3 +136,23 @@ def test_unaligned_tensors(embed, tmp_path):
     embed(write(tmp_path / "a.fa", proteins([20])))
     embed("a.fa", "-o", "shifted", "--model", path.parent)
     assert vectors("shifted") == vectors("a.sqlite")
+
+
+def overwrite_keeping_times(path, other):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(other.read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_remembered_hash_does_not_outlive_its_bytes(tmp_path):
+    path, other = (write_random_checkpoint(tmp_path / f"m{seed}", seed=seed) / "model.safetensors" for seed in (0, 1))
+
+    def told():
+        return run_json("models", "fetch", path.parent, env={"XDG_CACHE_HOME": tmp_path})["weights_sha256"]
+
+    while not (tmp_path / "fatseq").exists():  # the hash of a file that has just been written is not remembered
+        assert told() == hashlib.sha256(path.read_bytes()).hexdigest()
+        time.sleep(0.5)
+    overwrite_keeping_times(path, other)
+    assert told() == hashlib.sha256(other.read_bytes()).hexdigest()

@@ -134,6 +134,44 @@ def test_fp8_runs_a_gated_model(gpu, tmp_path):
     assert 1e-3 < relative_error(residues("fp8", 1, 2), residues("fp32", 1, 2)) < 0.3
 
 
+# Keys of the config
+
+
+def change_config(folder, **changes):
+    write(folder / "config.json", json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+
+
+def test_a_rescaling_factor_raises_the_rotary_base(path, tmp_path):
+    model = seeded_model("nt2", 2, 64, 2)
+    folder, letters = save(model, tmp_path / "model"), dna(1200)
+    change_config(folder, rescaling_factor=None)
+    run("embed", write(tmp_path / "a.fa", {"a": letters}), "--model", folder)
+    change_config(folder, rescaling_factor=2.44)
+    assert "base=10000" in run("embed", "a.fa", status=2).stderr
+    model.base_model.rotary_embeddings.inv_freq = (10000 * 2.44 ** (32 / 30)) ** -(torch.arange(16) / 16)
+    embed(folder, [letters], path)
+    states = hidden_states(model.base_model, tokens_of(folder, letters))[-1]
+    assert_close(1, 2, states[1:], states[0], path.limit)
+
+
+@pytest.mark.parametrize(
+    ("family", "change", "cause"),
+    [
+        ("esmc", {"attention_bias": True}, "lacks the tensor esmc.layers.0.self_attn.q_proj.bias"),
+        ("esmc", {"mlp_bias": False}, "calls for no such bias"),
+        ("nt2", {"add_bias_fnn": True}, "lacks the tensor esm.encoder.layer.0.intermediate.dense.bias"),
+        ("esm2", {"tie_word_embeddings": False}, "lacks the tensor lm_head.decoder.weight"),
+    ],
+)
+def test_tensors_that_the_config_contradicts(family, change, cause, tmp_path):
+    model = seeded_model(family, 1, 64, 1)
+    if "mlp_bias" in change:
+        model.base_model.layers[0].mlp.down_proj.bias = torch.nn.Parameter(torch.ones(64))
+    change_config(folder := save(model, tmp_path / "model"), **change)
+    command, letters = ("embed", dna(30)) if family == "nt2" else ("score", "MKLVEF")
+    assert cause in run(command, write(tmp_path / "a.fa", {"a": letters}), "--model", folder, status=3).stderr
+
+
 # Ways of saving
 
 
