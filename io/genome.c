@@ -19,10 +19,33 @@ struct genome {
     const char *path;
     faidx_t *index;
     FILE *copy;
-    json_t *contigs; // in the copy: [offset, length] for each id, or null for one that repeats
+    json_t *contigs;      // in the copy: [offset, length] for each id, or null for one that repeats
+    json_t *long_contigs; // in the index: the length of each that is too long for faidx_seq_len
 };
 
-static faidx_t *load_index(const char *path) {
+// htslib before 1.17 tells a length only as an int. Each line of an index starts with a name, a tab and the length.
+static json_t *read_long_contigs(const char *index) {
+    FILE *file = fopen(index, "re");
+    json_t *lengths = json_object();
+    char *line = NULL;
+    size_t capacity = 0;
+    bool whole = file && lengths;
+    while (whole && getline(&line, &capacity, file) > 0) {
+        char *rest = line;
+        const char *name = strsep(&rest, "\t");
+        const json_int_t length = rest ? strtoll(rest, NULL, 10) : 0;
+        whole = length <= INT32_MAX || json_object_set_new_nocheck(lengths, name, json_integer(length)) == 0;
+    }
+    whole = whole && feof(file);
+    free(line);
+    if (file)
+        (void)fclose(file); // only read
+    if (!whole)
+        json_decref(lengths);
+    return whole ? lengths : NULL;
+}
+
+static faidx_t *load_index(const char *path, json_t **long_contigs) {
     char name[PATH_MAX], index[PATH_MAX];
     struct stat file, listing;
     struct error unimportant;
@@ -31,7 +54,8 @@ static faidx_t *load_index(const char *path) {
                          path_absolute(path, name, &unimportant) == STATUS_OK &&
                          path_format(index, &unimportant, "%s.fai", name) == STATUS_OK && stat(index, &listing) == 0 &&
                          listing.st_mtime >= file.st_mtime;
-    return current ? fai_load3(name, NULL, NULL, 0) : NULL;
+    *long_contigs = current ? read_long_contigs(index) : NULL;
+    return *long_contigs ? fai_load3(name, NULL, NULL, 0) : NULL;
 }
 
 static enum status copy_failure(struct error *error) {
@@ -81,7 +105,7 @@ enum status genome_open(const char *path, struct genome **opened, struct error *
     if (!genome)
         return FAIL_NO_MEMORY(error);
     genome->path = path;
-    genome->index = strcmp(path, "-") ? load_index(path) : NULL;
+    genome->index = strcmp(path, "-") ? load_index(path, &genome->long_contigs) : NULL;
     const enum status status = genome->index ? STATUS_OK : make_copy(genome, error);
     if (status == STATUS_OK)
         *opened = genome;
@@ -104,7 +128,8 @@ enum status genome_length(const struct genome *genome, const char *contig, int64
     if (json_is_null(place))
         return FAIL(error, STATUS_BAD_INPUT, "%s has several contigs named \"%.100s\"", input_name(genome->path),
                     contig);
-    *length = genome->index ? faidx_seq_len(genome->index, contig) : json_integer_value(json_array_get(place, 1));
+    const json_t *known = genome->index ? json_object_get(genome->long_contigs, contig) : json_array_get(place, 1);
+    *length = known ? json_integer_value(known) : faidx_seq_len(genome->index, contig);
     return STATUS_OK;
 }
 
@@ -141,5 +166,6 @@ void genome_close(struct genome *genome) {
     if (genome->copy)
         (void)fclose(genome->copy); // it is being thrown away
     json_decref(genome->contigs);
+    json_decref(genome->long_contigs);
     free(genome);
 }

@@ -222,3 +222,18 @@ def test_a_record_of_300_mb_streams(embed_dna):
     ) as feed:
         summary = embed_dna("-", "-o", "db", "--window", 600, "--step", 10**6, stdin=feed.stdout)
     assert summary["read"] == 300
+
+
+@pytest.mark.parametrize("length", [2**31 + 60, 2**32 + 60])
+def test_a_contig_too_long_for_an_int(length, embed_dna, tmp_path):
+    lines = length // 60
+    with open("g.fa", "wb") as sparse:
+        sparse.write(b">big\n")
+        sparse.seek(5 + 61 * (lines - 1))
+        sparse.write(f"{dna(60)}\n{dna(length % 60, 1)}\n".encode())
+    write(tmp_path / "g.fa.fai", f"big\t{length}\t5\t60\t61\n")
+    embed_dna("g.fa", "--bed", write(tmp_path / "r.bed", f"big\t{60 * (lines - 1)}\t{length}\n"))
+    embed_dna(write(tmp_path / "b.fa", {"big": dna(60) + dna(length % 60, 1)}))
+    assert regions("g.sqlite") == [("big", 60 * (lines - 1) + 1, length)] and vectors("g.sqlite") == vectors("b.sqlite")
+    past = write(tmp_path / "past.bed", f"big\t{length - 9}\t{length + 1}\n")
+    assert f"at {length:,}" in run("embed", "g.fa", "--bed", past, status=3).stderr
