@@ -19,9 +19,12 @@ def output(*command, **options):
 
 
 @pytest.mark.parametrize("script", ["read.py", "read.R"])
-def test_a_reader(script):
+def test_a_reader(script, embed):
     program = sys.executable if script.endswith("py") else needs("Rscript")
     assert output(program, EXAMPLES / script, "a.sqlite") == f"4 32 p0 {pooled('a.sqlite', 1, 2)[0]:.6f}\n"
+    embed("a.fa", "-o", "many", "--layers", "1,2", "--pool", "mean,max")
+    for words, kind in {(): (2, "mean"), ("1", "max"): (1, "max")}.items():
+        assert output(program, EXAMPLES / script, "many", *words) == f"4 32 p0 {pooled('many', 1, *kind)[0]:.6f}\n"
 
 
 def test_the_queries():
