@@ -52,12 +52,13 @@ embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 add_library(io STATIC
     io/bed.c io/checkpoint.c io/digest.c io/draft.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c
     io/mutations.c io/pickle.c io/piece.c io/process.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
-    io/text_stream.c io/torch_file.c io/hub_cache.c io/mapped_file.c
+    io/text_stream.c io/torch_file.c io/gzip.c io/hub_cache.c io/lookahead.c io/mapped_file.c
     io/export/table.c io/export/writer.c
     io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
     io/store/runs.c
     io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c ${schema_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
+include(cmake/find_zlib.cmake)
 
 pkg_check_modules(HDF5 IMPORTED_TARGET hdf5>=1.10.7)
 if(HDF5_FOUND)

@@ -59,11 +59,19 @@ void text_free(struct text *text) {
     *text = (struct text){0};
 }
 
+size_t control_length(const char *text) {
+    const unsigned char *at = (const unsigned char *)text;
+    if (at[0] == 0xe2 && at[1] == 0x80 && (at[2] == 0xa8 || at[2] == 0xa9))
+        return 3;
+    return at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0 ? 2 : at[0] < ' ' || at[0] == 0x7f;
+}
+
 void text_add_cell(struct text *text, const char *from, const char *also) {
     text_add(text, "", 0);
-    for (const char *at = from; *at; at++) {
+    for (const char *at = from, *control_end = from; *at; at++) {
         const unsigned char c = *at;
-        if (c < ' ' || c == 0x7f || c == '"' || c == '%' || strchr(also, c) || (at == from && strchr("=+-@", c)))
+        control_end = at < control_end ? control_end : at + control_length(at);
+        if (at < control_end || c == '"' || c == '%' || strchr(also, c) || (at == from && strchr("=+-@", c)))
             text_printf(text, "%%%02X", c);
         else
             text_add(text, at, 1);

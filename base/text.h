@@ -20,6 +20,9 @@ void text_printf(struct text *text, const char *format, ...) __attribute__((form
 void text_add_utf8(struct text *text, uint32_t code_point);
 void text_free(struct text *text);
 
+// The bytes of the control character, or Unicode's line or paragraph separator, that `text` starts with; otherwise 0.
+size_t control_length(const char *text);
+
 // Adds `from` so that it stays one harmless cell of a table: control characters, '"', '%', those in `also`, and a first
 // character that starts a spreadsheet's formula become %XX, as in a URL.
 void text_add_cell(struct text *text, const char *from, const char *also);

@@ -1,31 +1,40 @@
-// Uses htslib for compression alone: its own FASTA readers are not safe for proteins.
+// Tells a file's compression and encoding by its first bytes.
 #include "io/text_stream.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <htslib/bgzf.h>
-#include <htslib/hfile.h>
-#include <htslib/hts.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
+#include "io/gzip.h"
 
 enum encoding { UNDECIDED, BYTES, UTF16_LITTLE, UTF16_BIG };
 
 struct text_stream {
-    BGZF *file; // NULL after the end
-    double offset;
+    struct lookahead input;
+    struct gzip *gzip;
+    bool ended;
+    struct error failure; // told once the bytes before it have been given
     enum encoding encoding;
     uint32_t high_surrogate;
     struct text decoded;
+    size_t filled;
     unsigned char block[1 << 14];
 };
 
-static const char DAMAGED[] = "the compressed data is truncated or damaged; fetch or compress the file again";
+// Only the last block is not full.
+static void fill_block(struct text_stream *stream) {
+    while (!stream->ended && stream->filled < sizeof stream->block) {
+        unsigned char *to = stream->block + stream->filled;
+        size_t room = sizeof stream->block - stream->filled, count = 0;
+        stream->ended =
+            (stream->gzip ? gzip_read(stream->gzip, to, room, &count, &stream->failure)
+                          : lookahead_read(&stream->input, to, room, &count, &stream->failure)) != STATUS_OK ||
+            !count;
+        stream->filled += count;
+    }
+}
 
-static enum status refuse_other_compression(hFILE *file, struct error *error) {
+static enum status refuse_other_compression(const unsigned char *start, struct error *error) {
     static const struct {
         const char *magic, *name, *command;
     } others[] = {
@@ -37,9 +46,6 @@ static enum status refuse_other_compression(hFILE *file, struct error *error) {
         {"BZh", "bzip2", "bzip2 -dc"},
         {"PK\x03\x04", "zip", "unzip -p"},
     };
-    char start[8] = "";
-    if (hpeek(file, start, sizeof start) < 0)
-        return FAIL(error, STATUS_BAD_INPUT, "%s", strerror(errno));
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
         if (!memcmp(start, others[i].magic, strlen(others[i].magic)))
             return FAIL(error, STATUS_BAD_INPUT,
@@ -49,30 +55,23 @@ static enum status refuse_other_compression(hFILE *file, struct error *error) {
     return STATUS_OK;
 }
 
-// Takes over `file`, whatever happens.
-static enum status open_decoder(hFILE *file, BGZF **decoder, struct error *error) {
-    htsFormat format = {0};
-    enum status status = refuse_other_compression(file, error);
-    if (status == STATUS_OK && (hts_detect_format(file, &format) < 0 || !(*decoder = bgzf_hopen(file, "r"))))
-        status = FAIL(error, STATUS_BAD_INPUT, DAMAGED);
-    if (status != STATUS_OK) {
-        hclose_abruptly(file);
-        return status;
-    }
-    const bool compressed = format.compression == gzip || format.compression == bgzf;
-    return compressed && !bgzf_compression(*decoder) ? FAIL(error, STATUS_BAD_INPUT, DAMAGED) : STATUS_OK;
+static enum status begin(struct text_stream *stream, const char *path, struct error *error) {
+    _Static_assert(sizeof stream->block <= GZIP_LONGEST_START, "gzip takes the first block over");
+    TRY(lookahead_open(&stream->input, path, error));
+    fill_block(stream);
+    if (stream->failure.status != STATUS_OK)
+        return FAIL(error, stream->failure.status, "%s", stream->failure.text);
+    if (memcmp(stream->block, "\x1f\x8b", 2) != 0)
+        return refuse_other_compression(stream->block, error);
+    stream->gzip = gzip_create(&stream->input, stream->block, stream->filled);
+    stream->filled = 0;
+    stream->ended = false;
+    return stream->gzip ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
 enum status text_stream_open(const char *path, struct text_stream **opened, struct error *error) {
-    hts_set_log_level(HTS_LOG_OFF);
-    const int descriptor = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO); // never a URL
-    if (descriptor < 0)
-        return FAIL(error, STATUS_BAD_INPUT, "%s", strerror(errno));
     struct text_stream *stream = calloc(1, sizeof *stream);
-    hFILE *file = stream ? hdopen(descriptor, "r") : NULL;
-    if (!file)
-        (void)close(descriptor); // nothing was read from it
-    const enum status status = file ? open_decoder(file, &stream->file, error) : FAIL_NO_MEMORY(error);
+    const enum status status = stream ? begin(stream, path, error) : FAIL_NO_MEMORY(error);
     if (status == STATUS_OK)
         *opened = stream;
     else
@@ -109,28 +108,16 @@ static enum status decode_utf16(struct text_stream *stream, size_t length, struc
     return stream->decoded.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
-// bgzip that was cut between two blocks shows only by its missing end marker.
-static enum status check_end(struct text_stream *stream, struct error *error) {
-    const bool cut = bgzf_compression(stream->file) == bgzf && !stream->file->last_block_eof;
-    const bool closed = bgzf_close(stream->file) == 0;
-    stream->file = NULL;
-    return closed && !cut ? STATUS_OK : FAIL(error, STATUS_BAD_INPUT, DAMAGED);
-}
-
 enum status text_stream_read(struct text_stream *stream, const unsigned char **bytes, size_t *length,
                              struct error *error) {
+    fill_block(stream);
+    const size_t count = stream->filled;
     *bytes = stream->block;
-    *length = 0;
-    if (!stream->file)
+    *length = stream->filled = 0;
+    if (stream->failure.status != STATUS_OK && (!count || (count % 2 && stream->encoding > BYTES)))
+        return FAIL(error, stream->failure.status, "%s", stream->failure.text);
+    if (!count)
         return STATUS_OK;
-    const ssize_t count = bgzf_read(stream->file, stream->block, sizeof stream->block);
-    if (count < 0) {
-        const int cause = herrno(stream->file->fp);
-        return FAIL(error, STATUS_BAD_INPUT, "%s", cause ? strerror(cause) : DAMAGED);
-    }
-    stream->offset = (double)htell(stream->file->fp);
-    if (count == 0)
-        return check_end(stream, error);
 
     if (stream->encoding == UNDECIDED)
         stream->encoding = detect_encoding(stream->block, count);
@@ -138,22 +125,19 @@ enum status text_stream_read(struct text_stream *stream, const unsigned char **b
         TRY(decode_utf16(stream, count, error));
         *bytes = (const unsigned char *)stream->decoded.data;
     }
-    *length = stream->encoding == BYTES ? (size_t)count : stream->decoded.length;
+    *length = stream->encoding == BYTES ? count : stream->decoded.length;
     return STATUS_OK;
 }
 
 double text_stream_offset(const struct text_stream *stream) {
-    return stream->offset;
+    return (double)stream->input.taken;
 }
 
 void text_stream_close(struct text_stream *stream) {
     if (!stream)
         return;
-    if (stream->file) {
-        stream->file->errcode = 0; // htslib frees nothing if it finds an earlier error
-        hclearerr(stream->file->fp);
-        (void)bgzf_close(stream->file); // reading was given up, so what remains does not matter
-    }
+    gzip_free(stream->gzip);
+    lookahead_close(&stream->input);
     text_free(&stream->decoded);
     free(stream);
 }

@@ -1,4 +1,4 @@
-// The text of an input file, decompressed by htslib and, if it is UTF-16, turned into UTF-8.
+// The text of an input file, unpacked if it is gzip and, if it is UTF-16, turned into UTF-8.
 #ifndef FATSEQ_IO_TEXT_STREAM_H
 #define FATSEQ_IO_TEXT_STREAM_H
 

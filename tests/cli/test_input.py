@@ -62,6 +62,9 @@ SAME_AS_CLEAN = {
     "gzip members": gzip.compress(CLEAN[:50].encode()) + gzip.compress(CLEAN[50:].encode()),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
     "bgzip": bgzip(CLEAN.encode()),
+    "gzip padded with zeros": gzip.compress(CLEAN.encode()) + bytes(100000),
+    "bgzip padded with zeros": bgzip(CLEAN.encode()) + bytes(1),
+    "bgzip joined to gzip": bgzip(CLEAN[:50].encode()) + gzip.compress(CLEAN[50:].encode()),
     "FASTQ": fastq(1000),
     "wrapped FASTQ": fastq(7).replace("\n", "\r\n"),
 }
@@ -182,18 +185,68 @@ def test_what_cannot_be_read(name, cause, tiny):
     assert not os.listdir()
 
 
-@pytest.mark.parametrize("damage", ["gzip cut", "bgzip cut between blocks", "wrong checksum"])
+@pytest.mark.parametrize("damage", ["gzip cut", "bgzip cut between blocks", "hole between members"])
 def test_damaged_compression_keeps_finished_rows(damage, embed, tmp_path):
     whole = fasta(proteins([200] * 1500)).encode()
     packed = gzip.compress(whole)
     broken = {"gzip cut": packed[:120000], "bgzip cut between blocks": bgzip(whole[:180000], False)}
     embed(write(tmp_path / "whole", whole), "--layers", 0)
-    source = write(tmp_path / "a.gz", broken.get(damage, packed[:-8] + bytes(8)))
+    source = write(tmp_path / "a.gz", broken.get(damage, gzip.compress(whole[:180000]) + bytes(9) + packed))
     kept = embed(source, "--layers", 0, status=3)["embedded"]
     assert 0 < kept < 1500 and vectors("a.sqlite") == vectors("whole.sqlite")[:kept]
     assert query("a.sqlite", "SELECT complete FROM sources") == [(0,)]
     assert embed(write(tmp_path / "a.gz", packed))["embedded"] == 1500 - kept
     assert vectors("a.sqlite") == vectors("whole.sqlite") and run_json("info", "a.sqlite")["complete"]
+
+
+PACKERS = {
+    "gzip": gzip.compress,
+    "members": lambda text: b"".join(gzip.compress(text[i : i + 200000]) for i in range(0, len(text), 200000)),
+    "bgzip": bgzip,
+}
+
+
+def flipped(content, at):
+    return content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("form", PACKERS)
+def test_a_flipped_bit_stores_nothing_garbled(form, piped, embed, tiny, tmp_path):
+    whole = fasta(proteins([1000] * 500)).encode()
+    packed = PACKERS[form](whole)
+    embed(write(tmp_path / "whole", whole), "--layers", 0)
+
+    def feed(content, status):
+        source = "-" if piped else write(tmp_path / "a.gz", content)
+        return run(*command, source, status=status, input=content if piped else None)
+
+    for at in (len(packed) // 2, len(packed) - 40, len(packed) - 10):
+        command = ["embed", "-o", f"db{at}", "--model", tiny, "--layers", 0, "--device", "cpu"]
+        assert "damaged" in feed(flipped(packed, at), 3).stderr
+        feed(packed, 0)
+        assert vectors(f"db{at}") == vectors("whole.sqlite") and run_json("info", f"db{at}")["complete"]
+
+
+def test_a_download_that_ends_in_zeros_is_not_taken_for_a_cut_one(tiny, tmp_path):
+    packed = gzip.compress(fasta(proteins([1000] * 500)).encode())
+    stderr = run("embed", write(tmp_path / "a.gz", packed[:-3000] + bytes(3000)), "--model", tiny, status=3).stderr
+    assert "damaged" in stderr and os.listdir() == ["a.gz"]
+
+
+def test_a_pipe_that_cannot_be_read_ahead_still_streams(tiny):
+    packed = gzip.compress(fasta(proteins([1000] * 500)).encode())
+    command, env = ["check", "-", "--model", tiny], {"TMPDIR": "/nowhere"}
+    assert run_json(*command, input=packed, env=env)["read"] == 500
+    assert "may be garbled" in run(*command, input=flipped(packed, len(packed) - 6), env=env, status=3).stderr
+
+
+def test_no_line_break_reaches_a_table(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", {"a\x85b\u2028c\u2029d\u2027": "MKLV"}))
+    assert (
+        run("sql", "a.sqlite", "SELECT id FROM records", "--format", "tsv").stdout
+        == "id\na%C2%85b%E2%80%A8c%E2%80%A9d\u2027\n"
+    )
 
 
 @pytest.mark.skipif("FATSEQ_TEST_SANITIZED" in os.environ, reason="the sanitizers need unlimited address space")
