@@ -110,7 +110,7 @@ target_link_libraries(pipelines PUBLIC model)
 add_executable(fatseq
     app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/export.c app/flags.c app/get.c app/help.c
     app/info.c app/main.c app/merge.c app/models.c app/report.c app/score.c app/search.c app/slurm.c
-    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c app/bus_error.c)
+    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c app/bus_error.c app/idle_threads.c)
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
 

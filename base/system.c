@@ -65,12 +65,26 @@ static size_t room_in_groups(const char *root, const char *group, const char *li
     return room;
 }
 
+// Each line of the list reads ID:CONTROLLERS:GROUP. Version 2 names no controllers, and version 1 has a line for
+// memory.
 size_t system_available_memory(void) {
-    char group[PATH_MAX];
-    size_t available = find_number("/proc", "meminfo", "MemAvailable:", 1024, SIZE_MAX), room = SIZE_MAX;
-    if (find_line("/proc/self/cgroup", "0::", group))
-        room = room_in_groups("/sys/fs/cgroup", group, "memory.max", "anon ");
-    return room < available ? room : available;
+    size_t available = find_number("/proc", "meminfo", "MemAvailable:", 1024, SIZE_MAX);
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
+        char *group = line;
+        (void)strsep(&group, ":");
+        const char *controllers = strsep(&group, ":");
+        if (!group || (*controllers && !strstr(controllers, "memory")))
+            continue;
+        group[strcspn(group, "\n")] = 0;
+        const size_t room = *controllers
+                                ? room_in_groups("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "total_rss ")
+                                : room_in_groups("/sys/fs/cgroup", group, "memory.max", "anon ");
+        available = room < available ? room : available;
+    }
+    if (groups)
+        (void)fclose(groups); // only read
+    return available;
 }
 
 size_t system_peak_memory(void) {
