@@ -5,6 +5,7 @@ option(FATSEQ_CUDA "Build the CUDA module if nvcc is there" ON)
 option(FATSEQ_TESTS "Build the tests if cmocka is there" ON)
 option(FATSEQ_WERROR "Treat warnings as errors" OFF)
 option(FATSEQ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FATSEQ_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(FATSEQ_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -36,6 +37,10 @@ if(FATSEQ_SANITIZE OR FATSEQ_FUZZ)
     add_compile_options("$<$<COMPILE_LANGUAGE:C>:-g;-fsanitize=address,undefined;-fno-sanitize-recover=all>")
     add_link_options(-fsanitize=address,undefined)
 endif()
+if(FATSEQ_SANITIZE_THREADS)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:-g;-fsanitize=thread>")
+    add_link_options(-fsanitize=thread)
+endif()
 if(FATSEQ_FUZZ)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=fuzzer-no-link>)
 endif()
@@ -49,14 +54,15 @@ target_compile_definitions(base PRIVATE FATSEQ_MODULE_DIRECTORY="${module_direct
 
 include(cmake/embed_text.cmake)
 embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
+embed_text(io/store/upgrade.sql STORE_UPGRADE upgrade_source)
 add_library(io STATIC
     io/bed.c io/checkpoint.c io/digest.c io/draft.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c
-    io/mutations.c io/pickle.c io/piece.c io/process.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
+    io/mutations.c io/pickle.c io/piece.c io/process.c io/publish.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
     io/text_stream.c io/torch_file.c io/gzip.c io/hub_cache.c io/lookahead.c io/mapped_file.c
     io/export/table.c io/export/writer.c
     io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
     io/store/runs.c
-    io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c ${schema_source})
+    io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c io/store/checks.c ${schema_source} ${upgrade_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
 include(cmake/find_zlib.cmake)
 
@@ -81,6 +87,7 @@ function(add_vector_kernels name)
         target_compile_options(vector_${name} PRIVATE -g1 -fno-sanitize-address-use-after-scope
             -fno-sanitize=object-size,pointer-overflow,null,alignment,nonnull-attribute)
     endif()
+    target_compile_options(vector_${name} PRIVATE -fno-sanitize=thread) # these loops run on a worker's own memory
     target_sources(kernels PRIVATE $<TARGET_OBJECTS:vector_${name}>)
 endfunction()
 add_vector_kernels(portable)

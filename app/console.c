@@ -11,13 +11,14 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "io/json.h"
 
 #define REDRAW_SECONDS 0.2
 #define LOG_SECONDS 30.0 // between lines of progress, where there is no terminal
 enum { BAR_WIDTH = 20 };
 
 static atomic_bool stop_signalled;
-static bool is_terminal, bar_shown;
+static bool is_terminal, bar_shown, has_printed;
 static double next_progress; // 0 while nothing is under way
 
 static void erase_bar(void) {
@@ -129,6 +130,7 @@ enum status check_output(struct error *error) {
 enum status print_text(struct text *text, struct error *error) {
     if (text->failed)
         return FAIL_NO_MEMORY(error);
+    has_printed |= text->length > 0;
     if (text->length)
         (void)fwrite(text->data, 1, text->length, stdout); // the stream remembers a failure
     text->length = 0;
@@ -136,7 +138,14 @@ enum status print_text(struct text *text, struct error *error) {
 }
 
 enum status print_json(json_t *value, struct error *error) {
+    has_printed = true;
     const bool printed = value && json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
     json_decref(value);
     return printed && putchar('\n') != EOF ? STATUS_OK : FAIL(error, STATUS_FAILED, "cannot write the JSON output");
+}
+
+void print_json_failure(int status, const char *cause) {
+    struct error unimportant; // the status is already that of a failure
+    if (!has_printed)
+        (void)print_json(json_pack("{si so}", "status", status, "error", json_text(cause)), &unimportant);
 }

@@ -29,4 +29,7 @@ enum status print_text(struct text *text, struct error *error);
 // Prints a value to standard output, and frees it. NULL is taken for a lack of memory.
 enum status print_json(json_t *value, struct error *error);
 
+// Gives a program that asked for JSON an object to read, unless something has been printed for it.
+void print_json_failure(int status, const char *cause);
+
 #endif

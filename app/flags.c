@@ -35,6 +35,7 @@ static const struct {
     [FLAG_METRIC] = {"metric", "M", "cosine, centred or standardised [standardised]", 0, 0},
     [FLAG_FORMAT] = {"format", "F", "table, tsv or json [table]", 0, 0},
     [FLAG_ALLOW_INCOMPLETE] = {"allow-incomplete", NULL, "use a database whose run has not finished", 0, 0},
+    [FLAG_VERIFY] = {"verify", NULL, "read the whole file, and check it for damage", 0, 0},
     [FLAG_SHARDS] = {"shards", "N", "how many tasks", MOST_SHARDS, 0},
     [FLAG_TASK_TIME] = {"task-time", "T", "or as many as take about this long each, like 30m or 2h", 0, 0},
     [FLAG_THROTTLE] = {"throttle", "N", "run at most this many tasks at once [no limit]", MOST_SHARDS, 0},
@@ -153,9 +154,12 @@ void flags_restate(const struct arguments *arguments, uint64_t which, struct wor
 
 struct collection_request flags_collection(const struct arguments *arguments, bool needs_complete) {
     const char *const *values = arguments->values;
-    return (struct collection_request){arguments->operands[0], values[FLAG_LAYER], values[FLAG_POOL],
+    return (struct collection_request){arguments->operands[0],
+                                       values[FLAG_LAYER],
+                                       values[FLAG_POOL],
                                        values[FLAG_PER_RESIDUE] != NULL,
-                                       needs_complete && !values[FLAG_ALLOW_INCOMPLETE]};
+                                       needs_complete && !values[FLAG_ALLOW_INCOMPLETE],
+                                       .is_thorough = needs_complete};
 }
 
 enum status flags_inputs(const struct arguments *arguments, int first, struct input_options *inputs,

@@ -12,10 +12,16 @@ struct contents {
     struct settings settings;
     struct store_counts counts;
     json_t *sources, *runs;
+    bool verified;
+    int64_t unchecked;
 };
 
 static enum status read_contents(struct store *store, struct contents *contents, struct error *error) {
     TRY(store_read_settings(store, &contents->settings, error));
+    if (contents->verified) {
+        TRY(store_check_structure(store, error));
+        TRY(store_check_results(store, &contents->counts, &contents->unchecked, error));
+    }
     TRY(store_count(store, &contents->counts, error));
     TRY(store_list(store, LIST_SOURCES, 0, &contents->sources, error));
     return store_list(store, LIST_RUNS, 0, &contents->runs, error);
@@ -25,7 +31,9 @@ static json_t *contents_json(const struct contents *contents) {
     json_t *all = counts_json(&contents->counts);
     json_t *rest = json_pack("{so sO sO}", "settings", settings_json(&contents->settings), "sources", contents->sources,
                              "runs", contents->runs);
-    if (json_object_update_new(all, rest) == 0)
+    if (json_object_update_new(all, rest) == 0 &&
+        (!contents->verified || json_object_update_new(all, json_pack("{sb sI}", "verified", true, "without_checksum",
+                                                                      (json_int_t)contents->unchecked)) == 0))
         return all;
     json_decref(all);
     return NULL;
@@ -45,6 +53,12 @@ static const char *field(const json_t *row, const char *key, const char *otherwi
 static enum status print_contents(const struct contents *contents, struct error *error) {
     const struct store_counts *c = &contents->counts;
     print_line("state", c->complete ? "complete" : "incomplete; run its embed command again to finish it");
+    if (contents->verified)
+        printf("%-16sno damage found%s\n", "verified",
+               contents->unchecked ? phrase_format("; %s from release 0.1 had no checksum",
+                                                   as_things(contents->unchecked, "vector").text)
+                                         .text
+                                   : "");
     for (int i = 0; i < contents->settings.count; i++)
         print_line(contents->settings.entries[i].key, contents->settings.entries[i].value);
     printf("%-16s%s = %s done + %s skipped + %s failed + %s pending\n", "records", as_count(c->records).text,
@@ -77,10 +91,12 @@ static enum status print_contents(const struct contents *contents, struct error 
 
 enum status command_info(const struct arguments *arguments, struct error *error) {
     struct store *store;
-    TRY(store_open(arguments->operands[0], STORE_READ, &store, error));
+    TRY(store_open(arguments->operands[0], STORE_READ, console_listener(), &store, error));
     struct contents *contents = calloc(1, sizeof *contents);
+    if (contents)
+        contents->verified = arguments->values[FLAG_VERIFY];
     enum status status = contents ? read_contents(store, contents, error) : FAIL_NO_MEMORY(error);
-    (void)store_close(store); // only read
+    store_close(store);
     if (!contents)
         return status;
     if (status == STATUS_OK)

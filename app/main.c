@@ -67,9 +67,20 @@ static enum status run(char **words, int count, const char *command_line, struct
     return command->run(&arguments, error);
 }
 
+// The words are looked at directly, since a refusal may come before they have been parsed.
+static bool asks_for_json(char *const *words, int count) {
+    for (int i = 0; i < count && strcmp(words[i], "--") != 0; i++) {
+        if (!strcmp(words[i], "--json") || !strcmp(words[i], "--format=json") ||
+            (i && !strcmp(words[i - 1], "--format") && !strcmp(words[i], "json")))
+            return true;
+    }
+    return false;
+}
+
 int main(int count, char **words) {
     struct error error = {0};
     struct text command_line = {0};
+    const bool wants_json = asks_for_json(words + 1, count - 1);
     catch_bus_errors();
     text_printf(&command_line, "fatseq");
     text_add_words(&command_line, &(struct words){.list = {words + 1, count > 0 ? count - 1 : 0, 0}});
@@ -80,5 +91,8 @@ int main(int count, char **words) {
         status = check_output(&error);
     if (status != STATUS_OK && *error.text)
         say("%s", error.text);
-    return status == STATUS_NO_MEMORY ? STATUS_FAILED : (int)status;
+    status = status == STATUS_NO_MEMORY ? STATUS_FAILED : status;
+    if (status != STATUS_OK && wants_json)
+        print_json_failure(status, error.text);
+    return (int)status;
 }

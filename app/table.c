@@ -15,8 +15,8 @@ const struct command COMMANDS[] = {
     {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
      "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,
      SHAPING | SCREENING | WITH(QUIET) | WITH(THREADS) | WITH(JSON), command_check},
-    {"info", "DB", "show a database's model, settings, counts and runs", "", "info proteins.sqlite", 1, 1, WITH(JSON),
-     command_info},
+    {"info", "DB", "show a database's model, settings, counts and runs", "", "info proteins.sqlite", 1, 1,
+     WITH(VERIFY) | WITH(JSON), command_info},
     {"get", "DB ID[:FROM-TO]...", "print the vectors of some records or regions",
      "ID is an id, an accession such as P69905, a BED name or @ORDINAL. A range counts from 1 and includes both ends.\n"
      "It gives per-residue rows if the database has them, and otherwise the windows that overlap it.\n",

@@ -211,16 +211,3 @@ bool file_read_line(const char *path, char *line, size_t size) {
         length--;
     return (size_t)snprintf(line, size, "%.*s", (int)length, first) < size;
 }
-
-enum status file_replace(const char *path, const char *text, struct error *error) {
-    char draft[PATH_MAX];
-    TRY(path_make_parents(path, error));
-    TRY(path_format(draft, error, "%s.%ld.tmp", path, (long)getpid()));
-    FILE *file = fopen(draft, "we");
-    const bool written = file && fputs(text, file) >= 0;
-    if (file && fclose(file) == 0 && written && rename(draft, path) == 0)
-        return STATUS_OK;
-    error_format(error, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
-    (void)unlink(draft); // it may never have been made
-    return STATUS_FAILED;
-}

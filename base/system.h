@@ -56,7 +56,4 @@ void folder_remove(const char *path);
 // The first line of a small file, without the white space that ends it.
 bool file_read_line(const char *path, char *line, size_t size);
 
-// Puts a small file in place in one step.
-enum status file_replace(const char *path, const char *text, struct error *error);
-
 #endif

@@ -54,3 +54,13 @@ float round_to_half(float value) {
     float rounded = ldexpf(nearbyintf(ldexpf(value, -step)), step);
     return fabsf(rounded) > 65504 ? copysignf(INFINITY, value) : rounded;
 }
+
+bool floats_are_finite(const void *values, size_t count) {
+    uint32_t carries = 0; // only an exponent of all ones carries into the sign bit
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, (const char *)values + sizeof bits * i, sizeof bits);
+        carries |= (bits & 0x7f800000) + 0x00800000;
+    }
+    return !(carries >> 31);
+}

@@ -2,6 +2,7 @@
 #ifndef FATSEQ_BASE_TENSOR_H
 #define FATSEQ_BASE_TENSOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -29,6 +30,9 @@ void tensor_to_floats(const struct tensor *tensor, float *out);
 
 // The nearest fp16 value, ties to even.
 float round_to_half(float value);
+
+// `values` need not be aligned.
+bool floats_are_finite(const void *values, size_t count);
 
 #ifdef __cplusplus
 }

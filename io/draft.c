@@ -1,26 +1,23 @@
-// Writes beside the final name, and renames.
+// Writes beside the final name. A draft's name follows from that alone, so the next run finds what a killed one left.
 #include "io/draft.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-bool path_is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
 
 static enum status failure(const struct draft *draft, struct error *error) {
     return FAIL(error, STATUS_FAILED, "cannot write %s: %s", draft->path, strerror(errno));
 }
 
-enum status draft_open(struct draft *draft, const char *path, struct error *error) {
-    struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
-        return FAIL(error, STATUS_USAGE, "%s is there and is not a regular file; choose another name with -o", path);
-    TRY(path_format(draft->path, error, "%s", path));
-    TRY(path_format(draft->temporary, error, "%s.%ld.tmp", path, (long)getpid()));
+// The stream has a descriptor of its own, so that it can be closed and checked while the lock stays.
+enum status draft_open(struct draft *draft, struct destination to, struct error *error) {
+    TRY(destination_check(&to, error));
+    TRY(path_format(draft->path, error, "%s", to.path));
+    TRY(path_format(draft->temporary, error, "%s.fatseq-draft", to.path));
+    TRY(open_locked(draft->temporary, true, false, &draft->lock, error));
+    draft->is_locked = true;
+    draft->to = to;
+    draft->to.path = draft->path;
     draft->file = fopen(draft->temporary, "we");
     return draft->file ? STATUS_OK : failure(draft, error);
 }
@@ -42,16 +39,31 @@ enum status draft_close(struct draft *draft, struct error *error) {
 }
 
 enum status draft_publish(struct draft *draft, struct error *error) {
-    if (rename(draft->temporary, draft->path) != 0)
-        return failure(draft, error);
-    draft->temporary[0] = 0;
-    return STATUS_OK;
+    return publish(draft->temporary, &draft->to, error);
 }
 
 void draft_discard(struct draft *draft) {
     if (draft->file)
         (void)fclose(draft->file); // it is being thrown away
-    if (*draft->temporary)
-        (void)unlink(draft->temporary); // it may never have been made
+    if (draft->is_locked && path_leads_to(draft->temporary, draft->lock))
+        (void)unlink(draft->temporary); // otherwise the next run takes it over
+    if (draft->is_locked)
+        (void)close(draft->lock); // nothing was written through it
     draft->file = NULL;
+    draft->is_locked = false;
+}
+
+static enum status write_whole(struct draft *draft, const char *path, const char *text, struct error *error) {
+    TRY(path_make_parents(path, error));
+    TRY(draft_open(draft, (struct destination){.path = path}, error));
+    draft_write(draft, text, strlen(text));
+    TRY(draft_close(draft, error));
+    return draft_publish(draft, error);
+}
+
+enum status file_replace(const char *path, const char *text, struct error *error) {
+    struct draft draft = {0};
+    const enum status status = write_whole(&draft, path, text, error);
+    draft_discard(&draft);
+    return status;
 }

@@ -4,18 +4,19 @@
 
 #include <stdio.h>
 
-#include "base/system.h"
-
-// Whether both name one file that is there.
-bool path_is_same_file(const char *a, const char *b);
+#include "io/publish.h"
 
 // Starts zeroed. Writes to `file` need no checks of their own: draft_check and draft_close see their failure.
 struct draft {
     FILE *file;
+    struct destination to;
     char path[PATH_MAX], temporary[PATH_MAX];
+    int lock;
+    bool is_locked;
 };
 
-enum status draft_open(struct draft *draft, const char *path, struct error *error);
+// The inputs must outlive the draft. It takes the place of one that a killed run left.
+enum status draft_open(struct draft *draft, struct destination to, struct error *error);
 void draft_write(struct draft *draft, const void *bytes, size_t count);
 enum status draft_check(const struct draft *draft, struct error *error);
 
@@ -24,7 +25,10 @@ enum status draft_close(struct draft *draft, struct error *error);
 
 enum status draft_publish(struct draft *draft, struct error *error);
 
-// Removes it, unless it has been published.
+// Removes it, unless it has been published, and releases its lock.
 void draft_discard(struct draft *draft);
+
+// All those steps for a small file of fatseq's own, with the folders that lead to it.
+enum status file_replace(const char *path, const char *text, struct error *error);
 
 #endif

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "io/http.h"
+#include "io/publish.h"
 
 bool hub_is_repo_name(const char *name) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
@@ -93,7 +94,7 @@ static enum status download_blob(const struct http_request *request, const struc
         *resumed_wrongly = unlink(partial) == 0 && resumed;
         return FAIL(error, STATUS_FAILED, "what arrived does not match its checksum");
     }
-    return rename(partial, blob) ? FAIL(error, STATUS_FAILED, "cannot write %s: %s", blob, strerror(errno)) : STATUS_OK;
+    return publish(partial, &(struct destination){.path = blob}, error);
 }
 
 static enum status store_file(const struct snapshot *snapshot, const char *file, const struct http_request *request,

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "io/draft.h"
 
 bool hub_is_id(const char *text) {
     return is_hex(text, SHA1_DIGITS) || is_hex(text, SHA256_DIGITS);

@@ -14,6 +14,7 @@
 #include <xxhash.h>
 
 #include "base/system.h"
+#include "io/draft.h"
 
 struct mapped_file {
     struct mapped_file *next;

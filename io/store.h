@@ -2,10 +2,12 @@
 #ifndef FATSEQ_IO_STORE_H
 #define FATSEQ_IO_STORE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/observer.h"
 #include "io/record.h"
 
 struct store;
@@ -18,15 +20,19 @@ enum store_mode {
     STORE_CREATE,   // as the one writer, making the file if need be
 };
 
-// A file that is not a fatseq database is refused without being changed.
-enum status store_open(const char *path, enum store_mode mode, struct store **opened, struct error *error);
+// A file that is not a fatseq database is refused without being changed. While another program has the file locked, a
+// writer waits until it is asked to stop, and a reader for half a minute. `observer` may be NULL.
+enum status store_open(const char *path, enum store_mode mode, const struct observer *observer, struct store **opened,
+                       struct error *error);
 
-// Whether it is a regular file that starts as SQLite's do. Only for a file that this process does not have open, or
-// only reads.
+// Whether it is a regular file that starts as SQLite's do. Not for a file that this process is writing.
 bool file_is_sqlite(const char *path);
 
-// Drops whatever was not committed. Returns false if a reader kept a written database from becoming one file again.
-bool store_close(struct store *store);
+// Ends a writer's work: drops what was not committed, and gets the rest into the one file and onto the disk. Only
+// store_close may follow, and the writer's lock stays until then.
+enum status store_finish(struct store *store, struct error *error);
+
+void store_close(struct store *store);
 
 // Whether every input was read whole, and every record has its outcome. It takes no time.
 enum status store_is_complete(struct store *store, bool *complete, struct error *error);
@@ -65,6 +71,10 @@ enum run_outcome { RUN_DONE, RUN_BAD_INPUT, RUN_REFUSED, RUN_STOPPED, RUN_FAILED
 struct run_totals {
     int64_t failed, pending;
     int64_t repeated_ids; // in the whole database; counted only when a run is done
+
+    // What a replacing run has dropped, apart from earlier releases of its own inputs
+    int64_t dropped_inputs, dropped_records;
+    char dropped_path[PATH_MAX]; // the first of them
 };
 
 enum status store_begin_run(struct store *store, const struct settings *settings, const struct run_description *run,
@@ -107,8 +117,8 @@ enum status store_put_vector(struct store *store, int64_t sequence, int layer, c
 // Consecutive rows, each of which stands for `span` letters. `start` counts from 1 within the sequence.
 struct rows {
     const void *values; // floats
-    int64_t count, start;
-    int span, width;
+    int64_t count, start, span;
+    int width;
 };
 
 enum status store_put_rows(struct store *store, int64_t sequence, int layer, struct rows rows, struct error *error);
@@ -137,5 +147,17 @@ enum status store_count(struct store *store, struct store_counts *counts, struct
 enum status store_count_longer(struct store *store, int64_t letters, int64_t *count, struct error *error);
 
 struct json_t *counts_json(const struct store_counts *counts); // an object; NULL without memory
+
+// Damage. Whatever reads a record or a vector checks it. These find the rest, such as a record that has gone missing.
+
+// Reads every record, but no vector. It fills in only `complete` and the numbers of records.
+enum status store_check_records(struct store *store, struct store_counts *counts, struct error *error);
+
+// The same, and then every vector. *unchecked counts those from format 1, which have no checksum.
+enum status store_check_results(struct store *store, struct store_counts *counts, int64_t *unchecked,
+                                struct error *error);
+
+// SQLite's own check of every page and index.
+enum status store_check_structure(struct store *store, struct error *error);
 
 #endif

@@ -93,25 +93,15 @@ void batch_fail(struct batch *batch, int item, const char *cause) {
     batch->items[item].outcome.note = cause;
 }
 
-static bool all_finite(const float *values, size_t count) {
-    uint32_t carries = 0; // only an exponent of all ones carries into the sign bit
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bits;
-        memcpy(&bits, values + i, sizeof bits);
-        carries |= (bits & 0x7f800000) + 0x00800000;
-    }
-    return !(carries >> 31);
-}
-
 bool batch_is_finite(const struct batch *batch, int item) {
     const size_t width = batch->model->width;
     const int64_t rows = batch->items[item].picks ? batch->items[item].pick_count : batch->items[item].record->tokens;
     bool finite = true;
     for (int layer = 0; layer < batch->outputs->layer_count; layer++) {
         for (int pooling = 0; pooling < batch->outputs->pooling_count; pooling++)
-            finite &= all_finite(batch_pooled(batch, layer, pooling, item), width);
+            finite &= floats_are_finite(batch_pooled(batch, layer, pooling, item), width);
         if (batch->rows)
-            finite &= all_finite(batch_letter_rows(batch, layer, item), rows * width);
+            finite &= floats_are_finite(batch_letter_rows(batch, layer, item), rows * width);
     }
     return finite;
 }

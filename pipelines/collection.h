@@ -11,6 +11,8 @@ struct collection_request {
     const char *layer, *pooling; // NULL for the highest layer, and for the first pooling
     bool per_residue;
     bool needs_complete; // or else an incomplete database only gets a warning
+    bool is_thorough;    // a contig's regions are found among checked records, however long that takes
+    const struct collection *comparable_with; // its vectors are to be compared with these; may be NULL
 };
 
 struct collection {
@@ -19,7 +21,8 @@ struct collection {
     struct settings settings;
     struct vector_kind kind;
     struct table_shape shape;
-    bool has_residues;
+    bool has_residues, is_thorough;
+    struct json_t *contigs; // where each contig of many regions that has been named ends
 };
 
 enum status collection_open(const struct collection_request *request, const struct observer *observer,

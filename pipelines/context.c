@@ -38,6 +38,11 @@ static int64_t number_in(const char *text) {
 }
 
 // `family` reads "ESM-2, 33 layers".
+int32_t settings_model_layers(const struct settings *settings) {
+    const char *family = settings_get(settings, "family"), *comma = family ? strrchr(family, ',') : NULL;
+    return comma ? (int32_t)number_in(comma + 1) : 0;
+}
+
 int64_t context_stored_limit(const struct settings *settings) {
     const char *stored = settings_get(settings, "full_up_to"), *family = settings_get(settings, "family");
     const char *comma = family ? strrchr(family, ',') : NULL;

@@ -23,6 +23,8 @@ struct windows context_windows(struct context_rule rule, int64_t tokens);
 
 // The rest work on a database's settings, in letters.
 
+int32_t settings_model_layers(const struct settings *settings);
+
 // The longest record whose full attention is still sound.
 int64_t context_stored_limit(const struct settings *settings);
 

@@ -49,8 +49,10 @@ static void *work(void *context) {
     if (!queue_push(crew->loaded, worker) || !computer->encoder)
         return NULL;
     for (struct batch *batch; (batch = queue_pop(crew->waiting, -1));) {
-        batch->failure.status = should_stop(crew) ? FAIL(&batch->failure, STATUS_STOPPED, "stopped")
-                                                  : compute_batch(computer, batch, &batch->failure);
+        batch->failure.status =
+            should_stop(crew)
+                ? FAIL(&batch->failure, STATUS_STOPPED, "stopped")
+                : model_vouch(computer->model, compute_batch(computer, batch, &batch->failure), &batch->failure);
         if (!queue_push(crew->finished, batch))
             batch_free(batch);
     }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "io/draft.h"
+#include "io/publish.h"
 #include "kernels/cpu/cpu.h"
 #include "pipelines/dispatch.h"
 #include "pipelines/estimate.h"
@@ -22,11 +22,12 @@ struct run {
     struct settings like_settings;
     struct launch launch;
     struct dispatch dispatch;
+    bool has_begun; // to write
 };
 
 static enum status open_store(struct run *run, enum store_mode mode, struct error *error) {
     const struct embed_options *options = run->options;
-    TRY(store_open(options->database, mode, &run->dispatch.store, error));
+    TRY(store_open(options->database, mode, run->observer, &run->dispatch.store, error));
     if (!run->dispatch.store)
         return STATUS_OK;
     TRY(store_read_settings(run->dispatch.store, &run->stored, error));
@@ -45,7 +46,7 @@ static enum status make_recipe(struct run *run, struct error *error) {
     const struct embed_options *options = run->options;
     struct output_request request = options->request;
     if (options->like) {
-        TRY(store_open(options->like, STORE_READ, &run->like, error));
+        TRY(store_open(options->like, STORE_READ, run->observer, &run->like, error));
         TRY(store_read_settings(run->like, &run->like_settings, error));
         if (!run->like_settings.count)
             return FAIL(error, STATUS_BAD_INPUT, "%s is empty, so there is nothing to reuse", options->like);
@@ -143,6 +144,12 @@ static void summarize(struct run *run, struct embed_summary *summary) {
     if (d->totals.repeated_ids)
         run->observer->note("%s in the database repeat an earlier id; all are kept, and the ordinal tells them apart",
                             as_things(d->totals.repeated_ids, "record").text);
+    if (d->totals.dropped_inputs)
+        run->observer->notice("dropped %s of %s that this command did not name (%s%s); their vectors are kept, so "
+                              "adding them again computes nothing",
+                              as_things(d->totals.dropped_records, "record").text,
+                              as_things(d->totals.dropped_inputs, "input").text, d->totals.dropped_path,
+                              d->totals.dropped_inputs > 1 ? ", ..." : "");
     summary->valid = true;
     summary->read = d->tally.read;
     summary->embedded = d->embedded;
@@ -171,6 +178,7 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
     const struct run_description about = {run->options->command, launch->description.devices,
                                           PRECISION_NAMES[launch->description.precision],
                                           .replace = run->options->replace};
+    run->has_begun = true;
     TRY(store_begin_run(d->store, &run->settings, &about, error));
     if (run->options->reuse) {
         TRY(store_offer_results(d->store, run->like, error));
@@ -193,13 +201,16 @@ enum status embed(const struct embed_options *options, const struct observer *ob
     run->options = options;
     run->observer = run->launch.observer = run->dispatch.observer = observer;
     run->launch.options = options->devices;
-    const enum status status = perform(run, summary, error);
+    enum status status = perform(run, summary, error);
 
-    if (!store_close(run->dispatch.store))
-        observer->note("another program has %s open, so it stays in WAL mode; run the same command again later to "
-                       "make it one file",
-                       options->database);
-    (void)store_close(run->like); // only read
+    struct error last;
+    if (run->has_begun && store_finish(run->dispatch.store, &last) != STATUS_OK && status != STATUS_FAILED) {
+        *error = last;
+        status = last.status;
+        summary->valid = false;
+    }
+    store_close(run->dispatch.store);
+    store_close(run->like);
     launch_close(&run->launch);
     chunk_free(run->dispatch.chunk);
     intake_close(run->dispatch.intake);

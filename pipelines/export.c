@@ -3,7 +3,6 @@
 
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/system.h"
 #include "io/export/writer.h"
@@ -13,18 +12,11 @@
 struct exporter {
     const struct observer *observer;
     struct fetch fetch;
+    const char *inputs[3];
     struct writer *writer;
     int64_t names, total;
     double started;
 };
-
-enum status check_output_path(const struct collection *collection, const char *path, struct error *error) {
-    struct stat database, output;
-    if (!stat(collection->path, &database) && !stat(path, &output) && database.st_dev == output.st_dev &&
-        database.st_ino == output.st_ino)
-        return FAIL(error, STATUS_USAGE, "%s is the database itself; choose another name with -o", path);
-    return STATUS_OK;
-}
 
 static enum status take_rows(void *context, const struct entry *entry, struct rows rows, struct error *error) {
     return writer_add(((struct exporter *)context)->writer, entry, rows, error);
@@ -46,6 +38,8 @@ static enum status end_record(void *context, const struct entry *entry, struct e
 static enum status take_name(void *context, struct line *line, struct error *error) {
     struct exporter *e = context;
     char *rest = line->text, *name = line_field(&rest, '\t');
+    if (line->number == 1 && !strcmp(name, "id") && rest && !strncmp(rest, "ordinal\t", 8))
+        return STATUS_OK; // the titles of an exported table, even if a record is called id
     if (*name == '>' && fetch_check(&e->fetch, name, error) != STATUS_OK)
         name += 1 + strspn(name + 1, " ");
     if (!*name)
@@ -53,6 +47,9 @@ static enum status take_name(void *context, struct line *line, struct error *err
     const bool is_first = !e->names++, known = fetch_check(&e->fetch, name, error) == STATUS_OK;
     if (!known && (*name == '#' || (is_first && (!strcasecmp(name, "id") || !strncasecmp(name, "id,", 3)))))
         return STATUS_OK;
+    if (known && is_first && !strcasecmp(name, "id"))
+        e->observer->notice(
+            "warning: the list starts with \"%s\", which is a record's id, so it is not taken for a title", name);
     if (!known && strstr(error->text, "has no id"))
         name[strcspn(name, " ,;")] = 0;
     return fetch_name(&e->fetch, name, error);
@@ -64,10 +61,9 @@ static enum status write_all(struct exporter *e, const struct export_options *op
     if (options->mean && (!options->ids || !c->kind.pooling))
         return FAIL(error, STATUS_USAGE,
                     "--mean gives one row for each name in --ids, so it needs that and no --per-residue");
-    TRY(check_output_path(c, options->path, error));
-    TRY(writer_open(options->path, c->shape, !c->kind.pooling, &c->settings, &e->writer, error));
+    TRY(writer_open(options->path, e->inputs, c->shape, !c->kind.pooling, &c->settings, &e->writer, error));
     if (!options->ids)
-        TRY(store_count(c->store, &counts, error));
+        TRY(store_check_records(c->store, &counts, error));
     e->total = counts.done;
     e->fetch.left_out = counts.records - counts.done;
     TRY(options->ids ? lines_read(options->ids, 1 << 21, take_name, e, error) : fetch_all(&e->fetch, error));
@@ -81,6 +77,7 @@ enum status export_vectors(const struct collection *collection, const struct exp
                            const struct observer *observer, struct error *error) {
     struct exporter e = {observer,
                          {collection, options->mean, false, take_rows, end_record, .context = &e},
+                         {collection->path, options->ids},
                          .started = system_seconds()};
     const enum status status = write_all(&e, options, error);
     observer->progress(NULL);

@@ -13,7 +13,4 @@ struct export_options {
 enum status export_vectors(const struct collection *collection, const struct export_options *options,
                            const struct observer *observer, struct error *error);
 
-// Refuses to write over the database.
-enum status check_output_path(const struct collection *collection, const char *path, struct error *error);
-
 #endif

@@ -25,9 +25,9 @@ static enum status deliver(void *context, const struct entry *whole, struct erro
     if (fetch->mean && !job->mean)
         return STATUS_OK;
     if (fetch->mean)
-        TRY(fetch->take_rows(
-            fetch->context, &entry,
-            (struct rows){job->mean, 1, entry.start, (int)(entry.stop - entry.start + 1), job->kind.width}, error));
+        TRY(fetch->take_rows(fetch->context, &entry,
+                             (struct rows){job->mean, 1, entry.start, entry.stop - entry.start + 1, job->kind.width},
+                             error));
     else
         TRY(store_read_rows(fetch->collection->store, whole, job->kind, selection->from, selection->to,
                             fetch->take_rows, fetch->context, error));

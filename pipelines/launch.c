@@ -3,8 +3,10 @@
 
 enum status launch_choose_devices(struct launch *launch, struct error *error) {
     TRY(devices_choose(launch->options.device, &launch->devices, error));
-    if (launch->devices.devices[0] == DEVICE_CPU)
+    if (launch->devices.devices[0] == DEVICE_CPU) {
         launch->recipe.outputs.precision = PRECISION_FP32;
+        launch->recipe.outputs.rounds_scores = false;
+    }
     return STATUS_OK;
 }
 
@@ -16,6 +18,8 @@ void launch_announce(const struct launch *launch, enum precision asked) {
         observer->note("running on the CPU: %s", launch->devices.cpu_reason);
     if (rule->top_keys || rule->top_share > 0)
         observer->note("--top-keys is approximate: the results are not the model's own, and can be far from them");
+    if (launch->recipe.outputs.rounds_scores)
+        observer->note("FATSEQ_SOFTMAX=flash-t is approximate: it rounds the attention scores");
     if (asked != PRECISION_FP8)
         return;
     if (launch->devices.devices[0] == DEVICE_CPU)
@@ -37,7 +41,7 @@ enum status launch_start(struct launch *launch, struct error *error) {
     if (!model_is_sharded(launch->model))
         checkpoint_prefetch(launch->model->checkpoint);
     TRY(model_verify(launch->model, &launch->digest, error));
-    return crew_await(launch->crew, &launch->description, error);
+    return model_vouch(launch->model, crew_await(launch->crew, &launch->description, error), error);
 }
 
 void launch_close(struct launch *launch) {

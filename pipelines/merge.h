@@ -5,8 +5,8 @@
 #include "base/observer.h"
 #include "io/store.h"
 
-// It works in `database`.merging, goes on from there after a stop, and renames that once it is verified. It changes no
-// shard. If `database` already is this merge, there is nothing to do. `counts` gets the numbers of records alone.
+// It works in `database`.merging, and goes on from there after a stop. It changes no shard. It succeeds only once it
+// has read all of `database` back, also where that already was this merge. `counts` gets the numbers of records alone.
 enum status merge(char *const *shards, int count, const char *database, const char *command,
                   const struct observer *observer, struct store_counts *counts, struct error *error);
 

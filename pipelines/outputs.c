@@ -98,6 +98,10 @@ static bool parse_top_keys(const char *text, struct attention_rule *rule) {
         rule->top_share = 1 / (double)number;
     else if (rule->top_share = strtod(text, &end), *end)
         return false;
+    // A database keeps 15 digits, so every share that has those digits has to mean one number.
+    const struct phrase digits = phrase_format("%.15g", rule->top_share);
+    const double fraction = 1 / round(1 / rule->top_share);
+    rule->top_share = strcmp(phrase_format("%.15g", fraction).text, digits.text) ? strtod(digits.text, NULL) : fraction;
     return rule->top_share > 0 && rule->top_share < 1;
 }
 
@@ -137,6 +141,8 @@ enum status outputs_parse(const struct output_request *request, const struct mod
                           struct outputs *outputs, struct error *error) {
     *outputs = (struct outputs){.per_residue = request->per_residue};
     TRY(precision_parse(request->precision ? request->precision : "mixed", &outputs->precision, error));
+    outputs->rounds_scores = outputs->precision != PRECISION_FP32 && system_variable("FATSEQ_SOFTMAX") &&
+                             !strcmp(system_variable("FATSEQ_SOFTMAX"), "flash-t");
     TRY(parse_layers(request->layers ? request->layers : "last", model->layers, outputs, error));
     TRY(parse_poolings(request->pooling ? request->pooling : "mean", outputs, error));
     TRY(parse_context(request, model, outputs, error));

@@ -21,6 +21,7 @@ struct outputs {
     enum pooling poolings[POOL_COUNT];
     bool per_residue;
     enum precision precision;
+    bool rounds_scores; // the softmax variant is flash-t
     struct context_rule context;
     struct attention_rule attention;
     int64_t window, step; // letters in a region, and between the starts of two; 0 for whole sequences

@@ -121,10 +121,9 @@ void recipe_settings(const struct recipe *recipe, const struct model *model, con
     settings_add(settings, "strand", "%s", outputs->both_strands ? "both" : "forward");
     add_number(settings, "top_keys", rule->top_keys + rule->top_share);
     settings_add(settings, "trim", "%s", !trimmed ? "none" : rule->exact ? "exact" : "tiles");
-    settings_add(settings, "approximations", "%s",
-                 fp8       ? (trimmed ? "fp8,top-keys" : "fp8")
-                 : trimmed ? "top-keys"
-                           : "none");
+    const struct phrase all = phrase_format("%s%s%s", fp8 ? ",fp8" : "", trimmed ? ",top-keys" : "",
+                                            outputs->rounds_scores ? ",flash-t" : "");
+    settings_add(settings, "approximations", "%s", *all.text ? all.text + 1 : "none");
     settings_add(settings, "cleaning", CLEANING_VERSION);
 }
 

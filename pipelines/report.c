@@ -7,7 +7,6 @@
 #include "base/random.h"
 #include "io/draft.h"
 #include "io/json.h"
-#include "pipelines/export.h"
 #include "pipelines/projection.h"
 
 extern const char REPORT_PAGE[];
@@ -22,6 +21,7 @@ struct reporter {
     int wanted, count;
     uint64_t seed;
     float *vectors, (*places)[2];
+    const char *inputs[2];
     struct draft file;
     char *text;
 };
@@ -86,6 +86,7 @@ static enum status gather(struct reporter *r, struct error *error) {
                  {"timings", LIST_TIMINGS, MOST_TIMINGS}};
     const struct collection *c = r->collection;
     struct store_counts counts;
+    TRY(store_check_records(c->store, &counts, error));
     TRY(store_count(c->store, &counts, error));
     r->data =
         json_pack("{so ss si ss so so}", "name", json_text(strrchr(c->path, '/') ? strrchr(c->path, '/') + 1 : c->path),
@@ -106,8 +107,9 @@ static enum status gather(struct reporter *r, struct error *error) {
 static enum status write_page(struct reporter *r, const char *path, struct error *error) {
     static const char mark[] = "{{data}}";
     const char *middle = strstr(REPORT_PAGE, mark);
-    TRY(check_output_path(r->collection, path, error));
-    TRY(draft_open(&r->file, path, error));
+    static const struct file_kind kind = {"a report from fatseq", "<!doctype html>", "<title>fatseq report"};
+    r->inputs[0] = r->collection->path;
+    TRY(draft_open(&r->file, (struct destination){path, &kind, r->inputs}, error));
     TRY(gather(r, error));
     r->text = json_dumps(r->data, JSON_COMPACT | JSON_REAL_PRECISION(5));
     if (!r->text)

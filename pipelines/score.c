@@ -96,7 +96,7 @@ static enum status predict(struct scorer *scorer, const struct record *protein, 
         TRY(launch_choose_devices(launch, error));
         launch_announce(launch, asked);
         TRY(launch_start(launch, error));
-        TRY(head_open(launch->model, &scorer->head, error));
+        TRY(model_vouch(launch->model, head_open(launch->model, &scorer->head, error), error));
     }
     free(scorer->log_p);
     scorer->log_p = calloc(protein->length, sizeof *scorer->log_p);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "io/draft.h"
+#include "io/publish.h"
 #include "kernels/cpu/cpu.h"
 #include "pipelines/fetch.h"
 
@@ -96,26 +96,16 @@ static enum status embed_queries(struct searcher *s, const struct observer *obse
 }
 
 static enum status open_queries(struct searcher *s, const struct observer *observer, struct error *error) {
-    static const char *const shared[] = {"weights_sha256", "architecture", "strand",
-                                         "top_keys",       "trim",         "approximations"};
     const struct vector_kind kind = s->targets->kind;
     const struct phrase layer = phrase_format("%d", kind.layer);
     const bool embedded = file_is_sqlite(s->options->queries);
     if (!embedded)
         TRY(embed_queries(s, observer, error));
     const struct collection_request request = {embedded ? s->options->queries : s->temporary, layer.text, kind.pooling,
-                                               .needs_complete = true};
+                                               .needs_complete = true, .comparable_with = s->targets};
+    struct store_counts counts;
     TRY(collection_open(&request, observer, &s->own_queries, error));
-    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
-        const char *value = settings_get(&s->targets->settings, shared[i]);
-        if (!value || !setting_is(&s->own_queries->settings, shared[i], value) ||
-            s->own_queries->kind.width != kind.width)
-            return FAIL(
-                error, STATUS_USAGE,
-                "%s and %s differ in their %s, so their vectors cannot be compared; search with the sequences instead",
-                s->targets->path, s->options->queries, i < 2 ? "model" : shared[i]);
-    }
-    return STATUS_OK;
+    return store_check_records(s->own_queries->store, &counts, error);
 }
 
 // Long records

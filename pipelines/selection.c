@@ -1,12 +1,13 @@
 // From a name to records.
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "pipelines/collection.h"
 
-enum { MOST_CANDIDATES = 6 };
+enum { MOST_CANDIDATES = 6, REGIONS_WORTH_REMEMBERING = 16 };
 
 // What the records under one key are like.
 struct survey {
@@ -44,6 +45,26 @@ static enum status take_survey(const struct collection *c, const struct selectio
                       survey_entry, s, error);
 }
 
+// A range needs to know only that its contig is unambiguous and where it ends, so that is found once.
+static enum status survey_key(const struct collection *c, const struct selection *selection, struct survey *s,
+                              struct error *error) {
+    const json_t *known = json_object_get(c->contigs, selection->key.data);
+    if (selection->is_part && known && json_integer_value(json_array_get(known, 0)) == selection->kind) {
+        s->count = 1;
+        s->last_stop = json_integer_value(json_array_get(known, 1));
+        return STATUS_OK;
+    }
+    TRY(take_survey(c, selection, 0, INT64_MAX, s, error));
+    if (s->count > s->whole && c->is_thorough)
+        TRY(store_index_names(c->store, error));
+    if (s->count < REGIONS_WORTH_REMEMBERING || s->whole || s->mixed)
+        return STATUS_OK;
+    return json_object_set_new_nocheck(c->contigs, selection->key.data,
+                                       json_pack("[iI]", selection->kind, (json_int_t)s->last_stop))
+               ? FAIL_NO_MEMORY(error)
+               : STATUS_OK;
+}
+
 // Tries each kind of key, on the key as it is and then as a cell. Leaves the survey empty if none has it.
 static enum status find_key(const struct collection *c, const char *key, size_t length, struct selection *selection,
                             struct survey *s, struct error *error) {
@@ -58,7 +79,7 @@ static enum status find_key(const struct collection *c, const char *key, size_t 
         const bool is_ordinal =
             !decoded && *key == '@' && parse_integer(selection->key.data + 1, 1, INT64_MAX, &ordinal);
         for (selection->kind = 0; selection->kind < (is_ordinal ? KEY_KINDS : KEY_ORDINAL); selection->kind++) {
-            TRY(take_survey(c, selection, 0, INT64_MAX, s, error));
+            TRY(survey_key(c, selection, s, error));
             if (s->count)
                 return STATUS_OK;
         }
@@ -122,6 +143,7 @@ static enum status narrow(const struct collection *c, const char *name, struct s
 static enum status resolve(const struct collection *c, const char *name, struct selection *selection, struct survey *s,
                            struct error *error) {
     const char *colon = strrchr(name, ':');
+    selection->is_part = false;
     TRY(find_key(c, name, strlen(name), selection, s, error));
     selection->is_part = !s->count && colon && parse_range(colon + 1, selection);
     if (selection->is_part)

@@ -2,8 +2,6 @@
 #include "pipelines/shard_set.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "pipelines/split.h"
 
@@ -17,7 +15,7 @@ struct candidate {
 
 static enum status examine(struct candidate *c, struct error *error) {
     bool complete;
-    TRY(store_open(c->path, STORE_READ, &c->store, error));
+    TRY(store_open(c->path, STORE_READ, NULL, &c->store, error));
     TRY(store_read_settings(c->store, &c->settings, error));
     TRY(store_read_manifest(c->store, &c->manifest, error));
     TRY(store_is_complete(c->store, &complete, error));
@@ -31,9 +29,9 @@ static enum status examine(struct candidate *c, struct error *error) {
 }
 
 static enum status start_set(struct shard_set *set, struct candidate *first, struct error *error) {
-    set->shards = calloc(first->shard.count, sizeof *set->shards);
-    set->paths = calloc(first->shard.count, sizeof *set->paths);
-    if (!set->shards || !set->paths)
+    set->files = calloc(first->shard.count, sizeof *set->files);
+    set->paths = calloc(first->shard.count + 1, sizeof *set->paths);
+    if (!set->files || !set->paths)
         return FAIL_NO_MEMORY(error);
     set->count = first->shard.count;
     for (int i = 0; i < first->settings.count; i++) {
@@ -47,7 +45,6 @@ static enum status start_set(struct shard_set *set, struct candidate *first, str
 }
 
 static enum status admit(struct shard_set *set, struct candidate *c, const char *first, struct error *error) {
-    struct stat about;
     TRY(examine(c, error));
     if (!set->count)
         TRY(start_set(set, c, error));
@@ -65,9 +62,9 @@ static enum status admit(struct shard_set *set, struct candidate *c, const char 
         return FAIL(error, STATUS_BAD_INPUT, "%s repeats %s: both are shard %d/%d", c->path, set->paths[c->shard.index],
                     c->shard.index, set->count);
     set->paths[c->shard.index] = c->path;
-    set->shards[c->shard.index].store = c->store;
-    set->bytes += stat(c->path, &about) == 0 ? (double)about.st_size : 0;
+    store_close(c->store); // this may still bring a killed task's log into the file
     c->store = NULL;
+    set->bytes += stat(c->path, &set->files[c->shard.index]) == 0 ? (double)set->files[c->shard.index].st_size : 0;
     return STATUS_OK;
 }
 
@@ -83,37 +80,32 @@ static enum status refuse_missing(const struct shard_set *set, struct error *err
                    : STATUS_OK;
 }
 
-// Each shard takes two descriptors.
-static enum status allow_open_files(int shards, struct error *error) {
-    struct rlimit limit;
-    const rlim_t needed = 2 * (rlim_t)shards + 32;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur >= needed)
-        return STATUS_OK;
-    limit.rlim_cur = needed;
-    return setrlimit(RLIMIT_NOFILE, &limit) == 0
-               ? STATUS_OK
-               : FAIL(error, STATUS_FAILED, "merging %d shards needs %d open files; raise ulimit -n", shards,
-                      (int)needed);
-}
-
 enum status shard_set_open(char *const *paths, int count, struct shard_set *set, struct error *error) {
-    TRY(allow_open_files(count, error));
     struct candidate *candidate = malloc(sizeof *candidate);
     enum status status = candidate ? STATUS_OK : FAIL_NO_MEMORY(error);
     for (int i = 0; status == STATUS_OK && i < count; i++) {
         *candidate = (struct candidate){.path = paths[i]};
         status = admit(set, candidate, paths[0], error);
-        (void)store_close(candidate->store); // only read
+        store_close(candidate->store);
         manifest_free(&candidate->manifest);
     }
     free(candidate);
     return status == STATUS_OK ? refuse_missing(set, error) : status;
 }
 
+enum status shard_set_read(const struct shard_set *set, int shard, struct store **opened, struct error *error) {
+    const struct stat *was = &set->files[shard];
+    struct stat is;
+    TRY(store_open(set->paths[shard], STORE_READ, NULL, opened, error));
+    if (!stat(set->paths[shard], &is) && is.st_ino == was->st_ino && is.st_size == was->st_size &&
+        is.st_mtim.tv_sec == was->st_mtim.tv_sec && is.st_mtim.tv_nsec == was->st_mtim.tv_nsec)
+        return STATUS_OK;
+    store_close(*opened);
+    return FAIL(error, STATUS_FAILED, "%s changed during the merge; run the same command again", set->paths[shard]);
+}
+
 void shard_set_close(struct shard_set *set) {
-    for (int i = 0; i < set->count; i++)
-        (void)store_close(set->shards[i].store); // only read
-    free(set->shards);
+    free(set->files);
     free(set->paths);
     manifest_free(&set->manifest);
 }

@@ -32,7 +32,9 @@ static enum status next_block(const struct similarity *s, struct vector_cursor *
 static enum status sum_up(struct similarity *s, struct block *block, double *sums, double *squares,
                           struct error *error) {
     const int width = s->collection->kind.width;
-    struct vector_cursor cursor = {s->collection->store, s->collection->kind, NULL, false};
+    struct store_counts counts;
+    TRY(store_check_records(s->collection->store, &counts, error));
+    struct vector_cursor cursor = {s->collection->store, s->collection->kind, .expected = counts.done};
     while (!cursor.ended) {
         TRY(next_block(s, &cursor, block, error));
         for (const float *row = block->vectors; row < block->vectors + (size_t)block->count * width; row += width) {
@@ -161,7 +163,7 @@ enum status similarity_scan(const struct similarity *s, float *queries, int coun
                         count,
                         k,
                         PTHREAD_MUTEX_INITIALIZER,
-                        .cursor = {s->collection->store, s->collection->kind, NULL, false}};
+                        .cursor = {s->collection->store, s->collection->kind, .expected = s->targets}};
     struct scanner *helpers = calloc(s->threads, sizeof *helpers);
     int started = 0;
     cpu_confine_blas();

@@ -21,6 +21,10 @@ add_library(faulty_gpu MODULE cli/faulty_gpu.c)
 target_link_libraries(faulty_gpu PRIVATE kernels)
 set_target_properties(faulty_gpu PROPERTIES PREFIX "")
 
+add_library(faulty_disk MODULE cli/faulty_disk.c)
+target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(faulty_disk PROPERTIES PREFIX "")
+
 # So that the compiler and the linters see it. tests/install/ links and runs it.
 if(TARGET fatseq_attention)
     add_library(attention_example OBJECT ../examples/attention.c)

@@ -1,11 +1,10 @@
 import os
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import DATA, has_gpu, real_model, run_json, write_random_checkpoint, write_random_dna_checkpoint
-
-# Tests run side by side, where threads that spin as they wait would take each other's cores.
-os.environ["OMP_WAIT_POLICY"] = "passive"
+from support import DATA, FATSEQ, has_gpu, real_model, run_json, write_random_checkpoint, write_random_dna_checkpoint
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +33,14 @@ def embed_dna(tiny_dna):
 def embed(tiny):
     """Embeds with the tiny checkpoint on the CPU, and gives the summary."""
     return lambda *words, **options: run_json("embed", "--model", tiny, "--device", "cpu", *words, **options)
+
+
+@pytest.fixture
+def pretend_gpus(tmp_path_factory, monkeypatch):
+    """Makes `run` use a copy of the program, with tests/cli/faulty_gpu.c in place of its CUDA module."""
+    folder = tmp_path_factory.mktemp("pretend")
+    shutil.copy(Path(FATSEQ).with_name("faulty_gpu.so"), folder / "fatseq-cuda.so")
+    monkeypatch.setattr("support.FATSEQ", shutil.copy(FATSEQ, folder))
 
 
 @pytest.fixture

@@ -42,6 +42,16 @@ def run_json(*words, **options):
     return json.loads(run(*words, "--json", **options).stdout)
 
 
+def failing_disk(place, call, way=None):
+    """The environment for tests/cli/faulty_disk.c."""
+    return {
+        "LD_PRELOAD": Path(FATSEQ).with_name("faulty_disk.so"),
+        "FAILING_PATH": place,
+        "FAILING_CALL": call,
+        "FAILING_WAY": way,
+    }
+
+
 @functools.cache
 def has_gpu():
     return run("doctor", "--device", "cuda", status=None).stdout.count("test      cuda") > 0

@@ -5,12 +5,24 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "io/digest.h"
 #include "io/draft.h"
 #include "io/export/hdf5_module.h"
 #include "io/json.h"
 
 enum format { FORMAT_NPY, FORMAT_SAFETENSORS, FORMAT_TSV, FORMAT_HDF5 };
+
+#define TITLES "id\tordinal\tstart\tstop\t"
+
+static const struct file_kind LABELS = {"fatseq's list of a matrix's rows", TITLES, NULL};
+static const struct file_kind KINDS[] = {
+    [FORMAT_NPY] = {"a NumPy matrix", "\x93NUMPY", NULL},
+    [FORMAT_SAFETENSORS] = {"a safetensors file from fatseq", NULL, "},\"embeddings\":{\"dtype\":"},
+    [FORMAT_TSV] = {"a table of vectors from fatseq", TITLES, "\td0\td1\t"},
+    [FORMAT_HDF5] = {"an HDF5 file", "\x89HDF", NULL},
+};
 
 struct writer {
     enum format format;
@@ -64,8 +76,31 @@ static enum status open_matrix(struct writer *w, const char *path, const struct 
         return FAIL_NO_MEMORY(error);
     w->header_bytes = w->format == FORMAT_NPY ? 128 : (strlen(w->metadata) + 256) / 64 * 64;
     TRY(path_format(labels, error, "%.*s.ids.tsv", (int)(strrchr(path, '.') - path), path));
-    TRY(draft_open(&w->labels, labels, error));
+    TRY(draft_open(&w->labels, (struct destination){labels, &LABELS, w->file.to.inputs}, error));
     return write_header(w, error);
+}
+
+// X.npy and X.safetensors share X.ids.tsv, and no matrix may ever lie beside the labels of other rows.
+static enum status publish_labels(struct writer *w, struct error *error) {
+    char sibling[PATH_MAX];
+    struct digest digest;
+    bool same;
+    TRY(path_format(sibling, error, "%.*s.%s", (int)(strrchr(w->file.path, '.') - w->file.path), w->file.path,
+                    w->format == FORMAT_NPY ? "safetensors" : "npy"));
+    if (access(w->labels.path, F_OK) != 0)
+        return draft_publish(&w->labels, error);
+    TRY(digest_file(w->labels.lock, w->labels.path, &digest, error));
+    TRY(digest_matches(w->labels.path, digest.hex, &same, error));
+    if (same)
+        return STATUS_OK;
+    if (access(sibling, F_OK) == 0)
+        return FAIL(error, STATUS_USAGE,
+                    "%s names the rows of %s, and these are other rows; choose another name with -o", w->labels.path,
+                    sibling);
+    TRY(destination_check(&w->file.to, error));
+    if (unlink(w->file.path) != 0 && errno != ENOENT)
+        return FAIL(error, STATUS_FAILED, "cannot replace %s: %s", w->file.path, strerror(errno));
+    return draft_publish(&w->labels, error);
 }
 
 // Tables
@@ -125,8 +160,8 @@ static enum status add_dataset(struct writer *w, const struct entry *entry, stru
 
 // All formats
 
-static enum status open_files(struct writer *w, const char *path, const struct settings *settings,
-                              struct error *error) {
+static enum status open_files(struct writer *w, const char *path, const char *const *inputs,
+                              const struct settings *settings, struct error *error) {
     static const char *const suffixes[] = {[FORMAT_NPY] = ".npy",
                                            [FORMAT_SAFETENSORS] = ".safetensors",
                                            [FORMAT_TSV] = ".tsv",
@@ -137,7 +172,7 @@ static enum status open_files(struct writer *w, const char *path, const struct s
         return FAIL(error, STATUS_USAGE, "the name %s tells no format; end it in .npy, .tsv, .h5 or .safetensors",
                     path);
     w->format = format > FORMAT_HDF5 ? FORMAT_HDF5 : (enum format)format;
-    TRY(draft_open(&w->file, path, error));
+    TRY(draft_open(&w->file, (struct destination){path, &KINDS[w->format], inputs}, error));
     if (w->format == FORMAT_HDF5)
         return open_hdf5(w, settings, error);
     if (w->format != FORMAT_TSV)
@@ -146,15 +181,15 @@ static enum status open_files(struct writer *w, const char *path, const struct s
     return flush_lines(w, error);
 }
 
-enum status writer_open(const char *path, struct table_shape shape, bool per_residue, const struct settings *settings,
-                        struct writer **opened, struct error *error) {
+enum status writer_open(const char *path, const char *const *inputs, struct table_shape shape, bool per_residue,
+                        const struct settings *settings, struct writer **opened, struct error *error) {
     struct writer *w = calloc(1, sizeof *w);
     if (!w)
         return FAIL_NO_MEMORY(error);
     w->shape = shape;
     w->per_residue = per_residue;
     w->hdf5_file = -1;
-    const enum status status = open_files(w, path, settings, error);
+    const enum status status = open_files(w, path, inputs, settings, error);
     if (status == STATUS_OK)
         *opened = w;
     else
@@ -194,7 +229,7 @@ enum status writer_finish(struct writer *w, struct error *error) {
     }
     TRY(draft_close(&w->file, error));
     if (writer_labels_path(w))
-        TRY(draft_publish(&w->labels, error));
+        TRY(publish_labels(w, error));
     return draft_publish(&w->file, error);
 }
 

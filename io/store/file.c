@@ -1,4 +1,5 @@
 // The database as a file: recognising it, locking it, and its journal.
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,9 +9,18 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "base/text.h"
+#include "io/publish.h"
 #include "io/store/internal.h"
 
-enum { BUSY_MILLISECONDS = 30000, CLOSING_SECONDS = 3 };
+enum { READERS_PATIENCE_SECONDS = 30, FINISHING_SECONDS = 3, CHECKPOINT_PAGES = 64 };
+enum { SHARED_LOCK_START = 0x40000002, SHARED_LOCK_BYTES = 510 }; // of SQLite's file format
+
+// Lets the same SQL read format 1, without a change to the file.
+static const char FORMAT_1_VIEWS[] =
+    "CREATE TEMP VIEW entries AS SELECT *, NULL AS checksum FROM main.entries;"
+    "CREATE TEMP VIEW vectors AS SELECT *, NULL AS checksum FROM main.vectors;"
+    "CREATE TEMP VIEW residue_chunks AS SELECT *, NULL AS checksum FROM main.residue_chunks";
 
 static uint32_t big_endian(const unsigned char *bytes) {
     return (uint32_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
@@ -23,7 +33,7 @@ static enum status check_header(const struct store *store, enum store_mode mode,
     if (fstat(store->descriptor, &about) != 0 || !S_ISREG(about.st_mode))
         return FAIL(error, STATUS_BAD_INPUT, "%s is not a regular file", store->path);
     if (about.st_size == 0)
-        return STATUS_OK;
+        return store->is_writer ? remove_journals(store->path, error) : STATUS_OK;
     if (pread(store->descriptor, header, sizeof header, 0) < 0)
         return FAIL(error, STATUS_FAILED, "%s: %s", store->path, strerror(errno));
     if (memcmp(header, "SQLite format 3", 16) != 0 || big_endian(header + 68) != APPLICATION_ID)
@@ -43,37 +53,46 @@ bool file_is_sqlite(const char *path) {
     return matches;
 }
 
-// SQLite locks for one transaction. This lock lasts for the run, on a byte that SQLite never uses.
-static enum status lock_for_writing(const struct store *store, struct error *error) {
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0x7fff0000, .l_len = 1};
-    if (fcntl(store->descriptor, F_OFD_SETLK, &lock) == 0)
-        return STATUS_OK;
-    if (errno == EAGAIN || errno == EACCES)
-        return FAIL(error, STATUS_FAILED, "another fatseq is writing %s; wait for it, or choose another file with -o",
-                    store->path);
-    return FAIL(error, STATUS_FAILED, "cannot lock %s: %s; write to a file system that has locks", store->path,
-                strerror(errno));
-}
-
-// Leaves the descriptor at -1 where STORE_CONTINUE finds no file.
+// Leaves the descriptor at -1 where STORE_CONTINUE finds no file. SQLite locks for one transaction, and the writer's
+// lock lasts for the run.
 static enum status open_descriptor(struct store *store, enum store_mode mode, struct error *error) {
     char folder[PATH_MAX];
     path_folder(store->path, folder);
     if (mode != STORE_READ && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) != 0)
         return FAIL(error, STATUS_FAILED, "cannot write in the folder %s: %s; choose another place with -o", folder,
                     strerror(errno));
-    const int flags = mode == STORE_READ ? O_RDONLY : mode == STORE_CREATE ? O_RDWR | O_CREAT : O_RDWR;
-    store->descriptor = open(store->path, flags | O_CLOEXEC | O_NONBLOCK, 0666);
-    if (store->descriptor < 0 && mode == STORE_CONTINUE && errno == ENOENT)
-        return STATUS_OK;
-    if (store->descriptor < 0)
-        return FAIL(error, mode == STORE_READ ? STATUS_BAD_INPUT : STATUS_FAILED, "cannot %s %s: %s",
-                    mode == STORE_READ ? "read" : "write", store->path, strerror(errno));
-    TRY(check_header(store, mode, error));
-    return mode == STORE_READ ? STATUS_OK : lock_for_writing(store, error);
+    if (mode != STORE_READ)
+        TRY(open_locked(store->path, mode == STORE_CREATE, true, &store->descriptor, error));
+    else if ((store->descriptor = open(store->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
+        return FAIL(error, STATUS_BAD_INPUT, "cannot read %s: %s", store->path, strerror(errno));
+    return store->descriptor < 0 ? STATUS_OK : check_header(store, mode, error);
 }
 
-static enum status connect_to(struct store *store, enum store_mode mode, struct error *error) {
+// A stop still leaves a second, so that a brief query does not cost the last commit.
+static int wait_for_lock(void *context, int attempts) {
+    struct store *store = context;
+    if (!attempts)
+        store->waiting_since = system_seconds();
+    const double waited = system_seconds() - store->waiting_since;
+    store->stopped |= waited > 1 && store->observer && store->observer->stop_requested();
+    if (store->stopped || store->is_finishing || (!store->is_writer && waited > READERS_PATIENCE_SECONDS))
+        return false;
+    if (waited > 2 && store->observer && !store->told_of_waiting) {
+        store->observer->notice("waiting for another program to finish with %s", store->path);
+        store->told_of_waiting = true;
+    }
+    system_sleep(attempts < 100 ? 0.002 : 0.05);
+    return true;
+}
+
+// Closing any descriptor of a file drops SQLite's locks on it. This copy of its read lock belongs to ours alone.
+static bool set_read_lock(const struct store *store, short type) {
+    struct flock lock = {
+        .l_type = type, .l_whence = SEEK_SET, .l_start = SHARED_LOCK_START, .l_len = SHARED_LOCK_BYTES};
+    return fcntl(store->descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+static enum status connect_to(struct store *store, struct error *error) {
     // Smaller sort runs, and no global lock around malloc. Both are refused, harmlessly, once SQLite has started.
     (void)sqlite3_config(SQLITE_CONFIG_PMASZ, 32U);
     (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
@@ -82,43 +101,55 @@ static enum status connect_to(struct store *store, enum store_mode mode, struct 
     // A reader opens for writing where it may, so that it can recover the journal of a killed run. Its one transaction
     // shows it the database as it was at the start.
     if (sqlite3_open_v2(name, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK ||
-        sqlite3_busy_timeout(store->db, BUSY_MILLISECONDS) != SQLITE_OK)
+        sqlite3_busy_handler(store->db, wait_for_lock, store) != SQLITE_OK)
         return sql_failure(store, error);
-    TRY(sql_script(store, mode == STORE_READ ? "PRAGMA query_only = ON; BEGIN" : "PRAGMA page_size = 65536", error));
+    TRY(store_add_checksum_function(store, error));
+    TRY(sql_script(store, store->is_writer ? "PRAGMA page_size = 65536" : "PRAGMA cell_size_check = ON; BEGIN", error));
 
-    int64_t version;
-    TRY(sql_integers(store, "PRAGMA user_version", NULL, &version, 1, error));
-    if (version > FORMAT_VERSION)
+    TRY(sql_integers(store, "PRAGMA user_version", NULL, &store->format, 1, error));
+    if (store->format < 0 || store->format > FORMAT_VERSION)
         return FAIL(error, STATUS_BAD_INPUT,
                     "%s has format version %lld, and this fatseq reads up to %d; use a newer release", store->path,
-                    (long long)version, FORMAT_VERSION);
-    store->has_schema = version > 0;
-    return STATUS_OK;
+                    (long long)store->format, FORMAT_VERSION);
+    if (store->is_writer)
+        return STATUS_OK;
+    if (!set_read_lock(store, F_RDLCK))
+        return FAIL(error, STATUS_FAILED, "cannot lock %s: %s", store->path, strerror(errno));
+    return store->format == 1 ? sql_script(store, FORMAT_1_VIEWS, error) : STATUS_OK;
 }
 
-enum status store_open(const char *path, enum store_mode mode, struct store **opened, struct error *error) {
+enum status store_open(const char *path, enum store_mode mode, const struct observer *observer, struct store **opened,
+                       struct error *error) {
     *opened = NULL;
     struct store *store = calloc(1, sizeof *store);
     if (!store)
         return FAIL_NO_MEMORY(error);
     store->descriptor = -1;
+    store->is_writer = mode != STORE_READ;
+    store->observer = observer;
     store->path = strdup(path);
     enum status status = store->path ? open_descriptor(store, mode, error) : FAIL_NO_MEMORY(error);
     if (status == STATUS_OK && store->descriptor >= 0)
-        status = connect_to(store, mode, error);
+        status = connect_to(store, error);
     if (status == STATUS_OK && store->db)
         *opened = store;
     else
-        (void)store_close(store); // nothing was written
+        store_close(store);
     return status;
 }
 
 enum status store_is_complete(struct store *store, bool *complete, struct error *error) {
     int64_t value = 0;
-    if (store->has_schema)
+    if (store->format)
         TRY(sql_integers(store, "SELECT value FROM facts WHERE key = 'complete'", NULL, &value, 1, error));
     *complete = value;
     return STATUS_OK;
+}
+
+enum status store_check_name(const struct store *store, struct error *error) {
+    return path_leads_to(store->path, store->descriptor)
+               ? STATUS_OK
+               : FAIL(error, STATUS_FAILED, "%s was moved or deleted during the run", store->path);
 }
 
 // Write-ahead logging needs shared memory, so it is used only on file systems known to be local.
@@ -137,39 +168,74 @@ static bool is_local(int descriptor) {
     return false;
 }
 
+// A short log is copied into the file while the devices work, and not all at the end. SQLite's own hook would do the
+// same, but it hides a failure.
+static int checkpoint(void *context, sqlite3 *db, const char *name, int pages) {
+    (void)context;
+    const int code = pages < CHECKPOINT_PAGES ? SQLITE_OK : sqlite3_wal_checkpoint(db, name);
+    return code == SQLITE_BUSY ? SQLITE_OK : code;
+}
+
 enum status store_enter_wal(struct store *store, struct error *error) {
     if (!is_local(store->descriptor))
         return sql_script(store, "PRAGMA journal_mode = DELETE", error);
+    TRY(sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error));
     store->in_wal = true;
-    // A short log is copied into the file while the devices work, and not all at the end.
-    return sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64",
-                      error);
+    (void)sqlite3_wal_hook(store->db, checkpoint, NULL); // gives the last hook's context
+    return STATUS_OK;
 }
 
-// Any other open connection prevents this, and SQLite does not wait for it.
-static bool leave_wal(struct store *store) {
-    if (!sqlite3_get_autocommit(store->db) && sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK)
-        return false;
-    int code = sqlite3_busy_timeout(store->db, 0);
-    for (const double until = system_seconds() + CLOSING_SECONDS; code == SQLITE_OK || code == SQLITE_BUSY;) {
-        code = sqlite3_exec(store->db, "PRAGMA main.journal_mode = DELETE", NULL, NULL, NULL);
-        if (code != SQLITE_BUSY || system_seconds() > until)
-            break;
-        system_sleep(0.003);
+// Any other open connection prevents this, and SQLite does not wait for it. The log then stays, and a write under full
+// synchronization gets it onto the disk.
+static enum status leave_wal(struct store *store, struct error *error) {
+    TRY(sql_script(store, "PRAGMA synchronous = FULL", error));
+    store->is_finishing = true;
+    for (const double until = system_seconds() + FINISHING_SECONDS; system_seconds() < until; system_sleep(0.003)) {
+        const enum status status = sql_script(store, "PRAGMA main.journal_mode = DELETE", error);
+        if (status == STATUS_OK || sqlite3_errcode(store->db) != SQLITE_BUSY)
+            return status;
     }
-    return code != SQLITE_BUSY; // after any other failure the log stays, and the next connection recovers it
+    store->is_finishing = false;
+    if (store->observer)
+        store->observer->note("another program has %s open, so it stays in WAL mode; run the same command again later "
+                              "to make it one file",
+                              store->path);
+    return sql_script(store, phrase_format("PRAGMA user_version = %d", FORMAT_VERSION).text, error);
 }
 
-bool store_close(struct store *store) {
-    if (!store)
-        return true;
+static void forget_statements(struct store *store) {
     for (int i = 0; i < MOST_STATEMENTS; i++)
         (void)sqlite3_finalize(store->prepared[i].statement); // repeats the last step's result
-    const bool single_file = !store->in_wal || leave_wal(store);
-    (void)sqlite3_close(store->db); // fails only while statements remain
+    memset(store->prepared, 0, sizeof store->prepared);
+}
+
+// SQLite ignores a failure to close a file or to sync its folder, so both are done again here.
+enum status store_finish(struct store *store, struct error *error) {
+    assert(store->is_writer);
+    forget_statements(store);
+    if (!sqlite3_get_autocommit(store->db))
+        TRY(sql_script(store, "ROLLBACK", error));
+    TRY(store_check_name(store, error));
+    if (store->in_wal)
+        TRY(leave_wal(store, error));
+    if (sqlite3_close(store->db) != SQLITE_OK)
+        return sql_failure(store, error);
+    store->db = NULL;
+    const int copy = fsync(store->descriptor) ? -1 : dup(store->descriptor);
+    if (copy < 0 || close(copy) != 0)
+        return FAIL(error, STATUS_FAILED, "cannot write %s: %s", store->path, strerror(errno));
+    return sync_folder_of(store->path, error);
+}
+
+void store_close(struct store *store) {
+    if (!store)
+        return;
+    forget_statements(store);
+    if (store->db && !store->is_writer)
+        (void)set_read_lock(store, F_UNLCK); // at worst, SQLite leaves a log that it would have cleared
+    (void)sqlite3_close(store->db);          // fails only while statements remain
     if (store->descriptor >= 0)
-        (void)close(store->descriptor); // last, since closing any descriptor of a file drops SQLite's locks on it
+        (void)close(store->descriptor); // store_finish has checked what was written
     free(store->path);
     free(store);
-    return single_file;
 }

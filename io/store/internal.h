@@ -7,13 +7,17 @@
 
 #include "io/store.h"
 
-enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 1, MOST_STATEMENTS = 96 };
+enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 2, MOST_STATEMENTS = 96 };
 
 struct store {
     char *path;
     sqlite3 *db;
     int descriptor; // holds the writer's lock
-    bool has_schema, in_wal;
+    int64_t format; // 0 until the database has its tables
+    bool is_writer, in_wal;
+    const struct observer *observer;
+    double waiting_since; // for another program's lock
+    bool told_of_waiting, stopped, is_finishing;
     struct {
         const char *sql;
         sqlite3_stmt *statement;
@@ -21,8 +25,8 @@ struct store {
 
     int64_t run, added; // `added` counts this run's new records
     int64_t last_ordinal, last_sequence;
-    bool replacing;
-    uint64_t checksum; // of what a merge has copied
+    bool replacing, changed;
+    int64_t trails_through; // the last ordinal in the table `trails`, or 0 while that is a view
 
     // The input being read
     const char *input_path;
@@ -30,9 +34,14 @@ struct store {
     int64_t count;       // its records so far
     bool appending;      // it has gone past what was stored
     XXH128_hash_t trail; // of all its records so far
+
+    // Reading
+    int64_t unchecked;    // blobs read that have no checksum
+    int64_t wasted_steps; // of SQLite's, in lookups that no index served well
+    int64_t longest;      // record, once the table `names` has been made; otherwise 0
 };
 
-extern const char STORE_SCHEMA[];
+extern const char STORE_SCHEMA[], STORE_UPGRADE[];
 
 // A value to bind. Pointers need to last only through the call.
 struct value {
@@ -56,6 +65,8 @@ struct value {
 
 // Describes SQLite's last failure.
 enum status sql_failure(struct store *store, struct error *error);
+
+enum status store_damaged(const struct store *store, const char *sign, struct error *error);
 
 // Runs statements that take no values.
 enum status sql_script(struct store *store, const char *sql, struct error *error);
@@ -83,7 +94,28 @@ static inline const char *sql_text(sqlite3_stmt *row, int column) {
     return (const char *)sqlite3_column_text(row, column);
 }
 
+// Makes the tables of a new database, or brings an old one's up to date, within the caller's transaction.
 enum status store_create_schema(struct store *store, const struct settings *settings, struct error *error);
+
+// Marks the database incomplete. It comes before any change to its records.
+enum status store_note_change(struct store *store, struct error *error);
+
+// Fails if the file has been moved or deleted, which would lose what is written to it.
+enum status store_check_name(const struct store *store, struct error *error);
+
+// Adds checksum_of(...), which takes any values, to the connection's SQL.
+enum status store_add_checksum_function(struct store *store, struct error *error);
+
+// These are about a row `e` of entries, and its row `s` of sequences.
+#define ENTRY_CHECKSUM                                                                                                 \
+    "checksum_of(e.ordinal, e.source, e.number, e.trail, e.line, e.id, e.description, e.length, e.sequence, e.note, "  \
+    "e.unknown, e.beyond, e.start, e.strand, e.name)"
+#define ENTRY_IS_INTACT                                                                                                \
+    "coalesce(e.ordinal > 0 AND typeof(e.id) = 'text' AND typeof(e.description) = 'text' AND e.length >= 0 AND CASE "  \
+    "WHEN e.sequence IS NULL THEN e.note IS NOT NULL ELSE s.status IN ('done', 'failed', 'pending') END AND "          \
+    "(e.checksum IS NULL OR e.checksum = " ENTRY_CHECKSUM "), 0)"
+#define ENTRY_IS_SHOWN "e.source NOT IN (SELECT source FROM inputs WHERE hidden)"
+#define ENTRIES_AND_SEQUENCES "entries e LEFT JOIN sequences s ON s.sequence = e.sequence"
 
 // The part of an id like sp|P69905|HBA_HUMAN between its bars. Queries have to spell it as the index does.
 #define AFTER_BAR "substr(id, instr(id, '|') + 1)"
@@ -105,6 +137,14 @@ struct part {
     char pooling[8]; // empty for per-residue rows
 };
 
+struct part pooled_part(int64_t layer, const char *pooling);
+
+int32_t part_checksum(int64_t sequence, const struct part *part, const void *blob);
+
+// Takes a part's blob from the first column of a row, and holds it to the checksum in the second. Fills in its size.
+enum status store_take_blob(struct store *store, sqlite3_stmt *row, int64_t sequence, struct part *part,
+                            const void **blob, struct error *error);
+
 typedef enum status part_visitor(void *context, const struct part *part, const void *blob, struct error *error);
 
 enum status store_put_part(struct store *store, int64_t sequence, const struct part *part, const void *blob,
@@ -113,6 +153,12 @@ enum status store_put_part(struct store *store, int64_t sequence, const struct p
 // Visits all the parts of a sequence that is done.
 enum status store_visit_parts(struct store *store, int64_t sequence, part_visitor *visit, void *context,
                               struct error *error);
+
+// The same for a statement whose columns are the blob, its checksum, sequence, layer, start, stop, span and pooling.
+enum status store_visit_part_rows(struct store *store, sqlite3_stmt *row, part_visitor *visit, void *context,
+                                  int64_t *count, struct error *error);
+#define VECTOR_COLUMNS "vector, checksum, sequence, layer, 0, 0, 0, pooling"
+#define CHUNK_COLUMNS "matrix, checksum, sequence, layer, start, stop, row_span, ''"
 
 // A sequence's columns from `status` on.
 #define OUTCOME_VALUES(store, outcome)                                                                                 \

@@ -1,5 +1,4 @@
-// The checksum is a sum over the stored blobs, so their order does not matter, and a merge that resumes goes on with
-// it.
+// Packs a shard's records into parcels, and unpacks those into the merged database.
 #include "io/store/merging.h"
 
 #include <fcntl.h>
@@ -17,7 +16,7 @@ static bool take_split(sqlite3_stmt *row, void *manifest) {
 }
 
 enum status store_read_manifest(struct store *store, struct manifest *manifest, struct error *error) {
-    if (!store->has_schema)
+    if (!store->format)
         return STATUS_OK;
     TRY(sql_rows(store, "SELECT path FROM origins ORDER BY origin", NULL, take_path, manifest, error));
     return sql_rows(store, "SELECT value FROM facts WHERE key = 'split'", NULL, take_split, manifest, error);
@@ -30,9 +29,10 @@ static bool take_hash(sqlite3_stmt *row, void *repeats) {
     return true;
 }
 
-// There may be thousands of shards open, so each keeps only a few pages.
-enum status store_shard_survey(struct store *shard, struct repeats *repeats, struct error *error) {
-    TRY(sql_script(shard, "PRAGMA cache_size = 12", error));
+enum status store_shard_survey(struct store *shard, struct repeats *repeats, int64_t *first, struct error *error) {
+    struct store_counts counts;
+    TRY(store_check_records(shard, &counts, error));
+    TRY(sql_integers(shard, "SELECT min(ordinal) FROM entries", NULL, first, 1, error));
     return sql_rows(shard, "SELECT hash FROM entries CROSS JOIN sequences USING (sequence)", NULL, take_hash, repeats,
                     error);
 }
@@ -62,25 +62,8 @@ enum {
     BATCH_SECONDS
 };
 
-enum status store_shard_next(struct shard_cursor *cursor, struct error *error) {
-    sqlite3_stmt *row = cursor->statement;
-    bool has_row;
-    if (!row) {
-        TRY(sql_start(
-            cursor->store,
-            "SELECT e.ordinal, origin, line, id, description, length, unknown, beyond, start, strand, name, e.note, "
-            "fingerprint, e.sequence, hash, status <> 'done', s.note, run_id, device, seconds, batch_size, "
-            "batch_seconds "
-            "FROM entries e LEFT JOIN sequences s ON s.sequence = e.sequence ORDER BY e.ordinal",
-            NULL, &row, error));
-    }
-    cursor->statement = row;
-    TRY(sql_step(cursor->store, row, &has_row, error));
-    cursor->ended = !has_row;
-    if (!has_row)
-        return STATUS_OK;
+static enum status read_record(sqlite3_stmt *row, struct record *record, struct error *error) {
     const void *hash = sqlite3_column_blob(row, HASH);
-    struct record *record = &cursor->record;
     *record = (struct record){
         .id = sql_text(row, ID),
         .description = sql_text(row, DESCRIPTION),
@@ -111,7 +94,6 @@ struct packed {
     struct sequence_outcome outcome;
     size_t string_sizes[STRINGS]; // 0 for NULL
     size_t size;                  // of all of it
-    uint64_t checksum;
     bool unique;
 };
 
@@ -121,39 +103,30 @@ static const char **string_of(struct packed *packed, int index) {
     return strings[index];
 }
 
-struct packing {
-    struct text *parcel;
-    uint64_t checksum;
-};
-
 static enum status pack_part(void *context, const struct part *part, const void *blob, struct error *error) {
-    struct packing *packing = context;
-    text_add(packing->parcel, part, sizeof *part);
-    text_add(packing->parcel, blob, part->bytes);
-    packing->checksum += XXH3_64bits(blob, part->bytes);
-    return packing->parcel->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    struct text *parcel = context;
+    text_add(parcel, part, sizeof *part);
+    text_add(parcel, blob, part->bytes);
+    return parcel->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
-enum status store_shard_pack(const struct shard_cursor *cursor, const struct repeats *repeats, struct text *parcel,
-                             struct error *error) {
-    sqlite3_stmt *row = cursor->statement;
+static enum status pack_record(struct store *shard, sqlite3_stmt *row, int64_t first_run, const struct repeats *repeats,
+                               struct text *parcel, struct error *error) {
     const size_t start = parcel->length;
-    struct packed packed = {cursor->record,
-                            .outcome = {sql_text(row, DEVICE), sql_text(row, OWN_NOTE), sqlite3_column_int(row, FAILED),
+    struct packed packed = {.outcome = {sql_text(row, DEVICE), sql_text(row, OWN_NOTE), sqlite3_column_int(row, FAILED),
                                         sqlite3_column_double(row, SECONDS), sqlite3_column_double(row, BATCH_SECONDS),
                                         sqlite3_column_int(row, BATCH_SIZE),
-                                        cursor->first_run + sqlite3_column_int64(row, RUN)}};
-    packed.unique = !repeats_may_have(repeats, cursor->record.hash);
+                                        first_run + sqlite3_column_int64(row, RUN)}};
+    TRY(read_record(row, &packed.record, error));
+    packed.unique = !repeats_may_have(repeats, packed.record.hash);
     text_add(parcel, &packed, sizeof packed);
     for (int i = 0; i < STRINGS; i++) {
         const char *string = *string_of(&packed, i);
         packed.string_sizes[i] = string ? strlen(string) + 1 : 0;
         text_add(parcel, string ? string : "", packed.string_sizes[i]);
     }
-    struct packing packing = {parcel, 0};
     if (packed.record.usable && !packed.outcome.failed)
-        TRY(store_visit_parts(cursor->store, sqlite3_column_int64(row, SEQUENCE), pack_part, &packing, error));
-    packed.checksum = packing.checksum;
+        TRY(store_visit_parts(shard, sqlite3_column_int64(row, SEQUENCE), pack_part, parcel, error));
     if (parcel->failed)
         return FAIL_NO_MEMORY(error);
     packed.size = parcel->length - start;
@@ -161,9 +134,46 @@ enum status store_shard_pack(const struct shard_cursor *cursor, const struct rep
     return STATUS_OK;
 }
 
-// An odd factor ties the blobs to their sequence, and loses nothing.
-static uint64_t checksum_of(int64_t sequence, uint64_t hashes) {
-    return (2 * (uint64_t)sequence + 1) * hashes;
+// A record is tried only if one of the last one's size would fit, and is taken out again if it does not.
+enum status store_shard_pack(struct store *shard, int64_t first_run, const struct repeats *repeats, size_t room,
+                             int64_t *next, struct text *parcel, struct error *error) {
+    sqlite3_stmt *row;
+    TRY(sql_start(
+        shard,
+        "SELECT e.ordinal, origin, line, id, description, length, unknown, beyond, start, strand, name, e.note, "
+        "fingerprint, e.sequence, hash, status <> 'done', s.note, run_id, device, seconds, batch_size, batch_seconds "
+        "FROM " ENTRIES_AND_SEQUENCES " WHERE e.ordinal >= ? ORDER BY e.ordinal",
+        VALUES(INTEGER(*next)), &row, error));
+    for (size_t last_size = 0;;) {
+        const size_t before = parcel->length;
+        bool has_row;
+        TRY(sql_step(shard, row, &has_row, error));
+        *next = has_row ? sqlite3_column_int64(row, ORDINAL) : 0;
+        if (!has_row || before + last_size > room)
+            return before ? STATUS_OK : store_damaged(shard, "a record is missing", error);
+        TRY(pack_record(shard, row, first_run, repeats, parcel, error));
+        last_size = parcel->length - before;
+        if (before && parcel->length > room) {
+            parcel->length = before;
+            return STATUS_OK;
+        }
+    }
+}
+
+// Gives the place of the record's first part.
+static const char *unpack_head(const char *at, struct packed *packed) {
+    memcpy(packed, at, sizeof *packed);
+    at += sizeof *packed;
+    for (int i = 0; i < STRINGS; at += packed->string_sizes[i++])
+        *string_of(packed, i) = packed->string_sizes[i] ? at : NULL;
+    return at;
+}
+
+size_t parcel_peek(const char *at, struct record *record) {
+    struct packed packed;
+    (void)unpack_head(at, &packed);
+    *record = packed.record;
+    return packed.size;
 }
 
 enum status store_merge_unpack(struct store *merged, const char **at,
@@ -171,11 +181,8 @@ enum status store_merge_unpack(struct store *merged, const char **at,
                                void *context, struct error *error) {
     struct packed packed;
     int64_t sequence;
-    memcpy(&packed, *at, sizeof packed);
-    const char *next = *at + sizeof packed;
+    const char *next = unpack_head(*at, &packed);
     *at += packed.size;
-    for (int i = 0; i < STRINGS; next += packed.string_sizes[i++])
-        *string_of(&packed, i) = packed.string_sizes[i] ? next : NULL;
     packed.record.ordinal = 0;
     TRY(before(context, &packed.record, error));
     TRY(store_add_finished_record(merged, &packed.record, &packed.outcome, packed.unique, &sequence, error));
@@ -184,7 +191,6 @@ enum status store_merge_unpack(struct store *merged, const char **at,
         next += sizeof part;
         TRY(store_put_part(merged, sequence, &part, next, error));
     }
-    merged->checksum += sequence ? checksum_of(sequence, packed.checksum) : 0;
     return STATUS_OK;
 }
 
@@ -194,16 +200,16 @@ void store_start_flush(const struct store *store) {
 
 // The merge as a whole
 
-static enum status copy_runs(struct store *merged, const struct shard_cursor *shard, int64_t *count,
-                             struct error *error) {
+static enum status copy_runs(struct store *merged, struct store *shard, int64_t *count, struct error *error) {
+    const int64_t first_run = *count;
     sqlite3_stmt *from, *to;
-    TRY(sql_start(shard->store, "SELECT * FROM runs ORDER BY run_id", NULL, &from, error));
+    TRY(sql_start(shard, "SELECT * FROM runs ORDER BY run_id", NULL, &from, error));
     for (bool has_row;; ++*count) {
-        TRY(sql_step(shard->store, from, &has_row, error));
+        TRY(sql_step(shard, from, &has_row, error));
         if (!has_row)
             return STATUS_OK;
         TRY(sql_start(merged, "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                      VALUES(INTEGER(shard->first_run + sqlite3_column_int64(from, 0))), &to, error));
+                      VALUES(INTEGER(first_run + sqlite3_column_int64(from, 0))), &to, error));
         for (int i = 1; i < sqlite3_column_count(from); i++) {
             if (sqlite3_bind_value(to, i + 1, sqlite3_column_value(from, i)) != SQLITE_OK)
                 return sql_failure(merged, error);
@@ -214,59 +220,18 @@ static enum status copy_runs(struct store *merged, const struct shard_cursor *sh
 
 // Each shard's runs get a fixed range of numbers, so copying them again changes nothing.
 enum status store_begin_merge(struct store *merged, const struct settings *settings, const struct manifest *manifest,
-                              struct shard_cursor *shards, int count, struct error *error) {
-    int64_t runs = 0, checksum;
-    TRY(store_create_schema(merged, settings, error));
+                              const char *const *shards, int count, int64_t *first_runs, struct error *error) {
+    int64_t runs = 0;
     TRY(sql_script(merged, "BEGIN IMMEDIATE", error));
+    TRY(store_create_schema(merged, settings, error));
     TRY(sql_run(merged, "REPLACE INTO facts VALUES ('split', ?)", VALUES(TEXT(manifest->split.text)), error));
     for (int i = 0; i < count; i++) {
-        shards[i].first_run = runs;
-        TRY(copy_runs(merged, &shards[i], &runs, error));
+        struct store *shard;
+        first_runs[i] = runs;
+        TRY(store_open(shards[i], STORE_READ, NULL, &shard, error));
+        const enum status status = copy_runs(merged, shard, &runs, error);
+        store_close(shard);
+        TRY(status);
     }
-    TRY(sql_integers(merged, "SELECT value FROM facts WHERE key = 'checksum'", NULL, &checksum, 1, error));
-    merged->checksum = (uint64_t)checksum;
     return sql_script(merged, "COMMIT", error);
-}
-
-enum status store_save_checksum(struct store *merged, struct error *error) {
-    return sql_run(merged, "REPLACE INTO facts VALUES ('checksum', ?)", VALUES(INTEGER(merged->checksum)), error);
-}
-
-static bool add_blob(sqlite3_stmt *row, void *checksum) {
-    const void *blob = sqlite3_column_blob(row, 1);
-    *(uint64_t *)checksum += checksum_of(sqlite3_column_int64(row, 0), XXH3_64bits(blob, sqlite3_column_bytes(row, 1)));
-    return true;
-}
-
-static int should_stop(void *stop_requested) {
-    return (*(bool (**)(void))stop_requested)();
-}
-
-// The vectors are most of the file, so they are read only once: through their indexes, which checks those too.
-static enum status verify(struct store *merged, struct error *error) {
-    uint64_t checksum = 0;
-    int64_t found[2];
-    bool complete;
-    TRY(sql_rows(merged,
-                 "SELECT sequence, vector FROM vectors INDEXED BY vectors_by_sequence WHERE sequence > 0 UNION ALL "
-                 "SELECT sequence, matrix FROM residue_chunks INDEXED BY residue_chunks_by_sequence WHERE sequence > 0",
-                 NULL, add_blob, &checksum, error));
-    TRY(sql_integers(
-        merged,
-        "SELECT value, (SELECT quick_check = 'ok' FROM pragma_quick_check('entries')) "
-        "AND (SELECT quick_check = 'ok' FROM pragma_quick_check('sequences')) FROM facts WHERE key = 'checksum'",
-        NULL, found, 2, error));
-    TRY(store_is_complete(merged, &complete, error));
-    return complete && found[1] && (uint64_t)found[0] == checksum
-               ? STATUS_OK
-               : FAIL(error, STATUS_FAILED,
-                      "%s does not hold what was copied into it; check the disk, delete it and merge again",
-                      merged->path);
-}
-
-enum status store_verify_merge(struct store *merged, bool (*stop_requested)(void), struct error *error) {
-    sqlite3_progress_handler(merged->db, 100000, should_stop, &stop_requested);
-    const enum status status = verify(merged, error);
-    sqlite3_progress_handler(merged->db, 0, NULL, NULL);
-    return status != STATUS_OK && stop_requested() ? FAIL(error, STATUS_STOPPED, "stopped") : status;
 }

@@ -31,6 +31,9 @@ enum key_kind { KEY_ID, KEY_ACCESSION, KEY_NAME, KEY_ORDINAL, KEY_KINDS };
 enum status store_find(struct store *store, enum key_kind kind, const char *key, int64_t from, int64_t to,
                        entry_visitor *visit, void *context, struct error *error);
 
+// Makes store_find use a temporary index, which is built from the checked records and is quick for ranges.
+enum status store_index_names(struct store *store, struct error *error);
+
 // Adds the ids that come just before and after `key`, as ids or as accessions, each followed by a NUL.
 enum status store_ids_near(struct store *store, const char *key, struct text *ids, struct error *error);
 
@@ -42,10 +45,12 @@ enum status store_read_rows(struct store *store, const struct entry *entry, stru
 // Visits every record that has a result, in input order.
 enum status store_scan(struct store *store, entry_visitor *visit, void *context, struct error *error);
 
-// Goes through the pooled vectors alone, which is several times faster. Starts zeroed, apart from the first two.
+// Goes through the pooled vectors alone, which is several times faster. Starts zeroed, apart from the first three.
 struct vector_cursor {
     struct store *store;
     struct vector_kind kind;
+    int64_t expected; // the records with a result, as store_check_records counts them
+    int64_t count;
     void *statement;
     bool ended;
 };

@@ -8,7 +8,7 @@
 
 #include "io/store/internal.h"
 
-enum { RECORDS_WORTH_A_NEW_INDEX = 20000 };
+enum { RECORDS_WORTH_A_NEW_INDEX = 20000, SOURCES_WORTH_AN_INDEX = 16 };
 
 #define ENTRY_COLUMNS                                                                                                  \
     "number, trail, line, id, description, length, sequence, note, unknown, beyond, start, strand, name"
@@ -32,6 +32,36 @@ static bool path_is_gone(sqlite3_stmt *row, void *gone) {
     return path != NULL;
 }
 
+static bool take_other_input(sqlite3_stmt *row, void *warning) {
+    const int64_t count = sqlite3_column_int64(row, 0);
+    if (count)
+        error_format(warning, STATUS_OK, ". It also has %s (%.300s%s), which --replace drops unless you name %s too",
+                     as_things(count, "other input").text, sql_text(row, 1), count > 1 ? ", ..." : "",
+                     count > 1 ? "them" : "it");
+    return true;
+}
+
+static enum status refuse_changed_input(struct store *store, struct error *error) {
+    struct error others = {0};
+    TRY(sql_rows(store, "SELECT count(*), min(path) FROM inputs WHERE path <> ? AND NOT hidden",
+                 VALUES(TEXT(store->input_path)), take_other_input, &others, error));
+    return FAIL(error, STATUS_USAGE,
+                "%s has changed since it went into %s; pass --replace to keep only this command's inputs (known "
+                "sequences are not computed again), or choose another file with -o%s",
+                store->input_path, store->path, others.text);
+}
+
+// Checks the source's records from number `first` to the latest, before a new checksum could vouch for their damage.
+static enum status check_shared_records(struct store *store, int64_t first, struct error *error) {
+    int64_t intact;
+    TRY(sql_integers(store,
+                     "SELECT total(" ENTRY_IS_INTACT ") FROM " ENTRIES_AND_SEQUENCES
+                     " WHERE source = ? AND number BETWEEN ? AND ?",
+                     VALUES(INTEGER(store->source), INTEGER(first), INTEGER(store->count)), &intact, 1, error));
+    return intact == store->count - first + 1 ? STATUS_OK
+                                              : store_damaged(store, "a record is not as it was stored", error);
+}
+
 // Makes the input the source `source`, or a new one if that is 0.
 static enum status settle(struct store *store, int64_t source, struct error *error) {
     const char *path = store->input_path;
@@ -43,10 +73,7 @@ static enum status settle(struct store *store, int64_t source, struct error *err
         return FAIL(error, STATUS_USAGE, "%s is a shard of other input; delete it, or choose another file with -o",
                     store->path);
     if (clash[0] && !clash[1])
-        return FAIL(error, STATUS_USAGE,
-                    "%s has changed since it went into %s; pass --replace to keep only this command's inputs (known "
-                    "sequences are not computed again), or choose another file with -o",
-                    path, store->path);
+        return refuse_changed_input(store, error);
 
     if (source) {
         bool moved = false;
@@ -56,6 +83,8 @@ static enum status settle(struct store *store, int64_t source, struct error *err
                     "UPDATE inputs SET path = CASE WHEN ? OR hidden THEN ? ELSE path END, hidden = 0 WHERE source = ?",
                     VALUES(INTEGER(moved && *path == '/'), TEXT(path), INTEGER(source)), error));
     } else {
+        TRY(store_note_change(store, error));
+        TRY(check_shared_records(store, 1, error));
         TRY(sql_run(store, "INSERT INTO inputs (path) VALUES (?)", VALUES(TEXT(path)), error));
         source = sqlite3_last_insert_rowid(store->db);
         TRY(sql_run(
@@ -65,6 +94,8 @@ static enum status settle(struct store *store, int64_t source, struct error *err
             "WHERE source = ? AND number <= ? ORDER BY number",
             VALUES(INTEGER(store->last_ordinal), INTEGER(source), INTEGER(store->source), INTEGER(store->count)),
             error));
+        TRY(sql_run(store, "UPDATE entries AS e SET checksum = " ENTRY_CHECKSUM " WHERE source = ?",
+                    VALUES(INTEGER(source)), error));
         store->last_ordinal += store->count;
     }
     store->source = source;
@@ -76,7 +107,7 @@ static enum status find_equal(struct store *store, bool may_be_complete, int64_t
     return sql_integers(
         store,
         "SELECT i.source, i.content_hash IS NOT NULL FROM inputs i "
-        "WHERE (?3 OR i.content_hash IS NULL) "
+        "WHERE (i.content_hash IS NULL OR i.content_hash = CASE WHEN ?3 THEN ?2 END) "
         "AND (?1 = 0 OR EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 AND trail = ?2)) "
         "AND NOT EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ?1 + 1) "
         "ORDER BY i.path = ?4 DESC, 2 DESC LIMIT 1",
@@ -85,6 +116,26 @@ static enum status find_equal(struct store *store, bool may_be_complete, int64_t
 }
 
 enum { ORDINAL, SEQUENCE, SOURCE, MATCH_COLUMNS };
+
+// `trails` starts as a view that tries each source in turn. With many sources, a table takes its place.
+static enum status index_trails(struct store *store, struct error *error) {
+    int64_t sources;
+    if (!store->trails_through) {
+        TRY(sql_integers(store, "SELECT count(*) FROM inputs", NULL, &sources, 1, error));
+        if (sources < SOURCES_WORTH_AN_INDEX || !store->last_ordinal)
+            return STATUS_OK;
+        TRY(sql_script(store,
+                       "DROP VIEW trails; CREATE TEMP TABLE trails (trail BLOB PRIMARY KEY, number INTEGER, source "
+                       "INTEGER) WITHOUT ROWID",
+                       error));
+    }
+    const int64_t after = store->trails_through;
+    store->trails_through = store->last_ordinal;
+    return sql_run(
+        store,
+        "INSERT OR IGNORE INTO trails SELECT trail, number, source FROM entries WHERE ordinal > ? ORDER BY trail",
+        VALUES(INTEGER(after)), error);
+}
 
 // Finds the stored record that the next one would be. match[ORDINAL] is 0 if there is none.
 static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t match[MATCH_COLUMNS],
@@ -95,16 +146,19 @@ static enum status find_match(struct store *store, XXH128_hash_t trail, int64_t 
                      MATCH_COLUMNS, error));
     if (match[ORDINAL])
         return STATUS_OK;
+    TRY(index_trails(store, error));
     return sql_integers(store,
-                        "SELECT e.ordinal, e.sequence, e.source FROM inputs i "
-                        "CROSS JOIN entries e ON e.source = i.source AND e.number = ? AND e.trail = ? "
-                        "ORDER BY i.path = ? DESC LIMIT 1",
+                        "SELECT ordinal, sequence, source FROM entries WHERE number = ?1 AND source = coalesce("
+                        "(SELECT e.source FROM inputs i CROSS JOIN entries e ON e.source = i.source "
+                        " WHERE path = ?3 AND number = ?1 AND trail = ?2), "
+                        "(SELECT source FROM trails WHERE number = ?1 AND trail = ?2))",
                         VALUES(INTEGER(store->count + 1), BLOB(&trail, sizeof trail), TEXT(store->input_path)), match,
                         MATCH_COLUMNS, error);
 }
 
 static enum status add_sequence(struct store *store, const uint8_t *hash, int64_t ordinal,
                                 const struct sequence_outcome *outcome, int64_t *sequence, struct error *error) {
+    TRY(store_note_change(store, error));
     *sequence = ++store->last_sequence;
     if (outcome)
         return sql_run(store, "INSERT INTO sequences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -131,6 +185,7 @@ static enum status find_sequence(struct store *store, const uint8_t *hash, int64
     *wanted = known[1];
     if (!*wanted)
         return STATUS_OK;
+    TRY(store_note_change(store, error));
     TRY(sql_run(store, "UPDATE known SET wanted = 0 WHERE hash = ?", VALUES(BLOB(hash, 16)), error));
     TRY(sql_run(store, "UPDATE sequences SET ordinal = ?, status = 'pending', note = NULL WHERE sequence = ?",
                 VALUES(INTEGER(ordinal), INTEGER(*sequence)), error));
@@ -139,14 +194,16 @@ static enum status find_sequence(struct store *store, const uint8_t *hash, int64
 
 static enum status insert_entry(struct store *store, const struct record *record, int64_t sequence,
                                 struct error *error) {
+    TRY(store_note_change(store, error));
     if (++store->added == RECORDS_WORTH_A_NEW_INDEX)
         TRY(sql_script(store, // the end of the run builds them again
                        "DROP INDEX IF EXISTS entries_by_id; DROP INDEX IF EXISTS entries_by_accession;"
                        "DROP INDEX IF EXISTS entries_by_name",
                        error));
     return sql_run(store,
-                   "INSERT INTO entries (source, " ENTRY_COLUMNS ", ordinal, origin, fingerprint) "
-                   "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   "INSERT INTO entries (source, " ENTRY_COLUMNS ", ordinal, origin, fingerprint, checksum) "
+                   "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                   "checksum_of(?15, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14))",
                    VALUES(INTEGER(store->source), INTEGER(store->count), TRAIL(store), INTEGER(record->line),
                           TEXT(record->id), TEXT(record->description), INTEGER(record->length),
                           INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
@@ -154,6 +211,18 @@ static enum status insert_entry(struct store *store, const struct record *record
                           TEXT(record->name), INTEGER(store->last_ordinal), INTEGER_IF(record->ordinal, record->origin),
                           INTEGER_IF(record->ordinal, record->fingerprint)),
                    error);
+}
+
+static enum status update_entry(struct store *store, const struct record *record, int64_t sequence, int64_t ordinal,
+                                struct error *error) {
+    TRY(store_note_change(store, error));
+    TRY(check_shared_records(store, store->count, error));
+    TRY(sql_run(store, "UPDATE entries SET sequence = ?, note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
+                VALUES(INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
+                       INTEGER(record->beyond), INTEGER(ordinal)),
+                error));
+    return sql_run(store, "UPDATE entries AS e SET checksum = " ENTRY_CHECKSUM " WHERE ordinal = ?",
+                   VALUES(INTEGER(ordinal)), error);
 }
 
 enum status store_add_finished_record(struct store *store, const struct record *record,
@@ -184,10 +253,7 @@ enum status store_add_finished_record(struct store *store, const struct record *
     if (!match[ORDINAL]) {
         TRY(insert_entry(store, record, sequence, error));
     } else if (sequence != match[SEQUENCE]) { // --max-length or a stray character has changed whether it is skipped
-        TRY(sql_run(store, "UPDATE entries SET sequence = ?, note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
-                    VALUES(INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
-                           INTEGER(record->beyond), INTEGER(match[ORDINAL])),
-                    error));
+        TRY(update_entry(store, record, sequence, match[ORDINAL], error));
     }
     *to_compute = wanted ? sequence : 0;
     return STATUS_OK;

@@ -8,24 +8,28 @@ enum { CHUNK_ROWS = 256 };
 enum status store_put_part(struct store *store, int64_t sequence, const struct part *part, const void *blob,
                            struct error *error) {
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "vectors are stored as they lie in memory");
+    const int32_t checksum = part_checksum(sequence, part, blob);
     if (*part->pooling)
-        return sql_run(store, "INSERT INTO vectors VALUES (?, ?, ?, ?)",
-                       VALUES(INTEGER(sequence), INTEGER(part->layer), TEXT(part->pooling), BLOB(blob, part->bytes)),
+        return sql_run(store, "INSERT INTO vectors VALUES (?, ?, ?, ?, ?)",
+                       VALUES(INTEGER(sequence), INTEGER(part->layer), TEXT(part->pooling), BLOB(blob, part->bytes),
+                              INTEGER(checksum)),
                        error);
-    return sql_run(store, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?)",
+    return sql_run(store, "INSERT INTO residue_chunks VALUES (?, ?, ?, ?, ?, ?, ?)",
                    VALUES(INTEGER(sequence), INTEGER(part->layer), INTEGER(part->start), INTEGER(part->stop),
-                          INTEGER(part->span), BLOB(blob, part->bytes)),
+                          INTEGER(part->span), BLOB(blob, part->bytes), INTEGER(checksum)),
                    error);
 }
 
-static void name_pooling(struct part *part, const char *pooling) {
-    memcpy(part->pooling, pooling, strnlen(pooling, sizeof part->pooling - 1));
+struct part pooled_part(int64_t layer, const char *pooling) {
+    struct part part = {.layer = layer};
+    memcpy(part.pooling, pooling, strnlen(pooling, sizeof part.pooling - 1));
+    return part;
 }
 
 enum status store_put_vector(struct store *store, int64_t sequence, int layer, const char *pooling, const void *vector,
                              int width, struct error *error) {
-    struct part part = {.layer = layer, .bytes = (int64_t)sizeof(float) * width};
-    name_pooling(&part, pooling);
+    struct part part = pooled_part(layer, pooling);
+    part.bytes = (int64_t)sizeof(float) * width;
     return store_put_part(store, sequence, &part, vector, error);
 }
 
@@ -39,26 +43,33 @@ enum status store_put_rows(struct store *store, int64_t sequence, int layer, str
     return STATUS_OK;
 }
 
+enum status store_visit_part_rows(struct store *store, sqlite3_stmt *row, part_visitor *visit, void *context,
+                                  int64_t *count, struct error *error) {
+    for (*count = 0;; ++*count) {
+        bool has_row;
+        const void *blob;
+        TRY(sql_step(store, row, &has_row, error));
+        if (!has_row)
+            return STATUS_OK;
+        struct part part = pooled_part(sqlite3_column_int64(row, 3), sql_text(row, 7) ? sql_text(row, 7) : "");
+        part.start = sqlite3_column_int64(row, 4);
+        part.stop = sqlite3_column_int64(row, 5);
+        part.span = sqlite3_column_int64(row, 6);
+        TRY(store_take_blob(store, row, sqlite3_column_int64(row, 2), &part, &blob, error));
+        TRY(visit(context, &part, blob, error));
+    }
+}
+
 enum status store_visit_parts(struct store *store, int64_t sequence, part_visitor *visit, void *context,
                               struct error *error) {
     sqlite3_stmt *row;
+    int64_t count;
     TRY(sql_start(store,
-                  "SELECT vector, layer, 0, 0, 0, pooling FROM vectors WHERE sequence = ?1 UNION ALL "
-                  "SELECT matrix, layer, start, stop, row_span, '' FROM residue_chunks WHERE sequence = ?1",
+                  "SELECT " VECTOR_COLUMNS " FROM vectors WHERE sequence = ?1 UNION ALL "
+                  "SELECT " CHUNK_COLUMNS " FROM residue_chunks WHERE sequence = ?1",
                   VALUES(INTEGER(sequence)), &row, error));
-    for (bool has_row, any = false;; any = true) {
-        TRY(sql_step(store, row, &has_row, error));
-        const void *blob = has_row ? sqlite3_column_blob(row, 0) : NULL;
-        if (!blob || !sql_text(row, 5))
-            return any && !has_row
-                       ? STATUS_OK
-                       : FAIL(error, STATUS_BAD_INPUT,
-                              "%s is damaged (a vector is missing); delete it, and compute it again", store->path);
-        struct part part = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                            sqlite3_column_int64(row, 4), sqlite3_column_bytes(row, 0), ""};
-        name_pooling(&part, sql_text(row, 5));
-        TRY(visit(context, &part, blob, error));
-    }
+    TRY(store_visit_part_rows(store, row, visit, context, &count, error));
+    return count ? STATUS_OK : store_damaged(store, "a vector is missing", error);
 }
 
 enum status store_put_outcome(struct store *store, int64_t sequence, const struct sequence_outcome *outcome,

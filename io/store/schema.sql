@@ -1,4 +1,5 @@
--- Format version 1. `settings`, `runs` and the views are the public interface. The other tables may change.
+-- Format version 2. `settings`, `runs` and the views are the public interface. The other tables may change. A checksum
+-- covers the rest of its row, and is NULL in a row that was stored in format 1.
 
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
@@ -7,8 +8,8 @@ CREATE TABLE runs (
     precision TEXT NOT NULL, slurm_job TEXT, started TEXT NOT NULL, finished TEXT, outcome TEXT, shard TEXT
 );
 
--- `complete` is 0 or 1. `last_ordinal` outlasts records that are deleted. A shard has `split`, and a merged database has
--- that and `checksum`.
+-- `complete` is 0 or 1. `last_ordinal` outlasts records that are deleted. Shards and merges have `split`.
+-- While inputs are being replaced, `replacing_after` is the last source from before. Each setting has `checksum:KEY`.
 CREATE TABLE facts (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- A shard has one source, whose records come from these inputs.
@@ -18,14 +19,18 @@ CREATE TABLE origins (origin INTEGER PRIMARY KEY, path TEXT NOT NULL);
 CREATE TABLE inputs (
     source INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL, content_hash BLOB, hidden INTEGER NOT NULL DEFAULT 0
 );
+CREATE INDEX inputs_by_path ON inputs (path);
+CREATE INDEX inputs_by_hash ON inputs (content_hash);
+CREATE INDEX hidden_inputs ON inputs (source) WHERE hidden;
 
 -- One row for each record. `number` counts within the source, and `trail` is a hash of its records up to this one.
--- `sequence` is NULL for a skipped record, and `start` for one that is not a region. Only a shard has the last two.
+-- `sequence` is NULL for a skipped record, and `start` for one that is not a region. Only a shard has `origin`
+-- and `fingerprint`.
 CREATE TABLE entries (
     ordinal INTEGER PRIMARY KEY, source INTEGER NOT NULL, number INTEGER NOT NULL, trail BLOB NOT NULL,
     line INTEGER NOT NULL, id TEXT NOT NULL, description TEXT NOT NULL, length INTEGER NOT NULL, sequence INTEGER,
     note TEXT, unknown INTEGER NOT NULL, beyond INTEGER NOT NULL, start INTEGER, strand INTEGER NOT NULL, name TEXT,
-    origin INTEGER, fingerprint INTEGER
+    origin INTEGER, fingerprint INTEGER, checksum INTEGER
 );
 CREATE UNIQUE INDEX entries_by_source ON entries (source, number);
 
@@ -35,12 +40,14 @@ CREATE TABLE sequences (
     run_id INTEGER, device TEXT, seconds REAL, batch_size INTEGER, batch_seconds REAL
 );
 
-CREATE TABLE vectors (sequence INTEGER NOT NULL, layer INTEGER NOT NULL, pooling TEXT NOT NULL, vector BLOB NOT NULL);
+CREATE TABLE vectors (
+    sequence INTEGER NOT NULL, layer INTEGER NOT NULL, pooling TEXT NOT NULL, vector BLOB NOT NULL, checksum INTEGER
+);
 CREATE UNIQUE INDEX vectors_by_sequence ON vectors (sequence, layer, pooling);
 
 CREATE TABLE residue_chunks (
     sequence INTEGER NOT NULL, layer INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
-    row_span INTEGER NOT NULL, matrix BLOB NOT NULL
+    row_span INTEGER NOT NULL, matrix BLOB NOT NULL, checksum INTEGER
 );
 CREATE UNIQUE INDEX residue_chunks_by_sequence ON residue_chunks (sequence, layer, start);
 

@@ -41,15 +41,23 @@ bool setting_is(const struct settings *settings, const char *key, const char *va
     return found && !strcmp(found, value);
 }
 
-static bool take_setting(sqlite3_stmt *row, void *settings) {
-    const char *key = sql_text(row, 0), *value = sql_text(row, 1);
-    if (key && value)
-        settings_add(settings, key, "%s", value);
-    return key && value;
-}
-
 enum status store_read_settings(struct store *store, struct settings *settings, struct error *error) {
+    sqlite3_stmt *row;
     settings->count = 0;
-    return store->has_schema ? sql_rows(store, "SELECT key, value FROM settings", NULL, take_setting, settings, error)
-                             : STATUS_OK;
+    if (!store->format)
+        return STATUS_OK;
+    TRY(sql_start(store,
+                  "SELECT s.key, s.value, f.value <> checksum_of(s.value) FROM settings s "
+                  "LEFT JOIN facts f ON f.key = 'checksum:' || s.key ORDER BY s.key",
+                  NULL, &row, error));
+    for (bool has_row;;) {
+        TRY(sql_step(store, row, &has_row, error));
+        if (!has_row)
+            return settings->count ? STATUS_OK : store_damaged(store, "its settings are missing", error);
+        const char *key = sql_text(row, 0), *value = sql_text(row, 1);
+        if (!key || !value || sqlite3_column_int(row, 2))
+            return store_damaged(store, phrase_format("the setting %.32s is not as it was stored", key ? key : "").text,
+                                 error);
+        settings_add(settings, key, "%s", value);
+    }
 }

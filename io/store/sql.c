@@ -3,14 +3,21 @@
 
 #include "io/store/internal.h"
 
+enum status store_damaged(const struct store *store, const char *sign, struct error *error) {
+    return FAIL(error, STATUS_BAD_INPUT, "%s is damaged (%s); restore it from a copy, or embed into a new file",
+                store->path, sign);
+}
+
 enum status sql_failure(struct store *store, struct error *error) {
     const int code = sqlite3_errcode(store->db), cause = sqlite3_system_errno(store->db);
     const char *path = store->path, *message = sqlite3_errmsg(store->db);
     if (code == SQLITE_NOMEM)
         return FAIL_NO_MEMORY(error);
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return FAIL(error, STATUS_BAD_INPUT, "%s is damaged (%s); restore it from a copy, or embed into a new file",
-                    path, message);
+    if (code == SQLITE_INTERRUPT || (code == SQLITE_BUSY && store->stopped))
+        return FAIL(error, STATUS_STOPPED, "stopped");
+    // Our own SQL is wrong only for tables that are not as we made them.
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR || code == SQLITE_TOOBIG)
+        return store_damaged(store, message, error);
     // SQLite reports a quota or a limit on file size as a plain failure to write, and may not keep the cause.
     const int detail = sqlite3_extended_errcode(store->db);
     if (code == SQLITE_FULL || detail == SQLITE_IOERR_WRITE || detail == SQLITE_IOERR_SHMSIZE)

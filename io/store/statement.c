@@ -142,6 +142,7 @@ static enum status visit_rows(struct store *store, sqlite3_stmt *row, struct cel
 static enum status prepare_one(struct store *store, const char *sql, sqlite3_stmt **statement, struct error *error) {
     const int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
     sqlite3_stmt *second = NULL;
+    TRY(sql_script(store, "PRAGMA query_only = ON", error));
     if (sqlite3_create_function(store->db, "cosine", 2, flags, NULL, cosine, NULL, NULL) ||
         sqlite3_create_function(store->db, "distance", 2, flags, NULL, distance, NULL, NULL) ||
         sqlite3_create_function(store->db, "to_json", 1, flags, NULL, to_json, NULL, NULL) ||

@@ -7,7 +7,7 @@
 
 enum status store_count(struct store *store, struct store_counts *counts, struct error *error) {
     *counts = (struct store_counts){0};
-    if (!store->has_schema)
+    if (!store->format)
         return STATUS_OK;
     int64_t n[10];
     TRY(sql_integers(store,
@@ -80,5 +80,5 @@ enum status store_list(struct store *store, enum listing listing, int64_t most, 
     if (!*rows)
         return FAIL_NO_MEMORY(error);
     const struct value *values = listing >= LIST_PROBLEMS ? VALUES(INTEGER(most)) : NULL;
-    return store->has_schema ? sql_rows(store, queries[listing], values, take_object, *rows, error) : STATUS_OK;
+    return store->format ? sql_rows(store, queries[listing], values, take_object, *rows, error) : STATUS_OK;
 }

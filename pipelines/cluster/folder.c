@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/draft.h"
+
 #define LOCK "lock"
 #define UNSUBMITTED "unsubmitted" // marks a folder that holds no job's work
 

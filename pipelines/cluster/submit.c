@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/draft.h"
 #include "pipelines/cluster/admission.h"
 #include "pipelines/cluster/control.h"
 #include "pipelines/cluster/options.h"

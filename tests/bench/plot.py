@@ -61,7 +61,9 @@ def model(results: list[Any]) -> None:
 
 def context(results: list[Any]) -> None:
     for result, panel in zip(results, panels(len(results)), strict=True):
-        draw_lines(panel, result["modes"], "mode", {name: name for name in ("auto", "windows", "full", "local")}, "loss")
+        draw_lines(
+            panel, result["modes"], "mode", {name: name for name in ("auto", "windows", "full", "local")}, "loss"
+        )
         panel.set(title=f"esm2-{result['size']}", xlabel="Residues", ylabel="Masked-residue loss")
         panel.legend(frameon=False)
 

@@ -1,11 +1,13 @@
 """Checks that time grows in step with the number of records, and that memory does not grow.
 
-    python tests/bench/scale.py embed|shards|plan|chromosome COUNT...
+    python tests/bench/scale.py PART COUNT...
 
 The records are distinct peptides of 12 residues, and the models have random weights and next to no work, so that
 reading and storing are what is measured. `shards` plans 16 shards, embeds them as 320-wide vectors and merges them.
 `plan` only plans, and its records have 300 residues. `chromosome` embeds one record of COUNT bases, all on one line,
-in windows.
+in windows. The other parts grow something else to COUNT: `inputs` the files, `ranges` the windows among which 100
+ranges are looked up, `rows` the residues among which 1,000 are, `unindexed` the records of an incomplete database among
+which 100 ids are, `many-shards` the shards of 200 records each, and `local` the residues under --context local.
 """
 
 import json
@@ -21,7 +23,17 @@ from typing import Any
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support import AMINO_ACIDS, FATSEQ, query, run, run_json, write_random_checkpoint, write_random_dna_checkpoint  # noqa: E402
+from support import (
+    AMINO_ACIDS,
+    FATSEQ,
+    proteins,
+    query,
+    run,
+    run_json,
+    write,
+    write_random_checkpoint,
+    write_random_dna_checkpoint,
+)  # noqa: E402
 
 SHARDS = 16
 WINDOW = 1000
@@ -45,9 +57,7 @@ def measure(*command: Any) -> tuple[float, float]:
 
 
 def show(step: str, count: int, seconds: float, mebibytes: float) -> None:
-    print(
-        f"{step}, {count:,} records: {seconds:.1f} s, {count / seconds:,.0f} a second, {mebibytes:.0f} MiB", flush=True
-    )
+    print(f"{step}, {count:,}: {seconds:.2f} s, {count / seconds:,.0f} a second, {mebibytes:.0f} MiB", flush=True)
 
 
 def embed(folder: Path, count: int) -> None:
@@ -67,13 +77,13 @@ def chromosome(folder: Path, bases: int) -> None:
     assert query(folder / "out", "SELECT count(*), max(stop) FROM embeddings") == [(windows, bases)]
 
 
-def plan(folder: Path, count: int, length: int = 300) -> list[Any]:
+def plan(folder: Path, count: int, length: int = 300, tasks: int = SHARDS) -> list[Any]:
     """Runs the job's own command, without Slurm. Gives the options for the tasks."""
     source = write_peptides(folder / "in.fa", count, length=length)
     database, flags = folder / "out", ["--model", write_random_checkpoint(folder / "model", 1, 320, 20), "--layers", 0]
     (folder / "out.shards").mkdir()
     job = {
-        "shards": SHARDS,
+        "shards": tasks,
         "throttle": 0,
         "merge_minutes": 0,
         "merges": True,
@@ -85,20 +95,67 @@ def plan(folder: Path, count: int, length: int = 300) -> list[Any]:
     return flags
 
 
-def shards(folder: Path, count: int) -> None:
-    database, flags = folder / "out", plan(folder, count, length=12)
+def shards(folder: Path, count: int, tasks: int = SHARDS) -> None:
+    database, flags = folder / "out", plan(folder, count, 12, tasks)
 
     def task(shard: int) -> None:
         run("slurm", "task", database, *flags, "--device=cpu", "--threads=1", env={"SLURM_ARRAY_TASK_ID": shard})
 
-    list(ThreadPoolExecutor(os.cpu_count()).map(task, range(SHARDS)))
+    list(ThreadPoolExecutor(os.cpu_count()).map(task, range(tasks)))
     os.sync()
     show("merge", count, *measure(FATSEQ, "slurm", "merge", database))
     print(f"{database.stat().st_size / count:.0f} bytes a record")
 
 
+def small_model(folder: Path) -> list[Any]:
+    return ["--model", write_random_checkpoint(folder / "model", layers=1), "--device=cpu"]
+
+
+def inputs(folder: Path, count: int) -> None:
+    files, flags = [write_peptides(folder / f"{i}.fa", 2, i) for i in range(count)], small_model(folder)
+    for step in ("input files", "the same again"):
+        show(step, count, *measure(FATSEQ, "embed", *files, "-o", folder / "out", *flags))
+
+
+def look_up(step: str, folder: Path, count: int, names: list[str], *flags: str) -> None:
+    ids = write(folder / "ids", "\n".join(names))
+    show(step, count, *measure(FATSEQ, "export", folder / "out", "-o", folder / "x.npy", "--ids", ids, *flags))
+
+
+def ranges(folder: Path, count: int) -> None:
+    source = write(folder / "in.fa", proteins([10 * count]))
+    run("embed", source, "-o", folder / "out", "--window", 10, *small_model(folder))
+    look_up("100 ranges of windows", folder, count, [f"p0:{at}-{at + 30}" for at in range(1, 10 * count, count // 10)])
+
+
+def rows(folder: Path, count: int) -> None:
+    source = write(folder / "in.fa", proteins([count]))
+    run("embed", source, "-o", folder / "out", "--per-residue", *small_model(folder))
+    names = [f"p0:{at}-{at + 9}" for at in range(1, count, count // 1000)]
+    look_up("1,000 ranges of rows", folder, count, names, "--per-residue")
+
+
+def unindexed(folder: Path, count: int) -> None:
+    source = write(folder / "in.fq", "".join(f"@p{i}\nMKLVEF\n+\nIIIIII\n" for i in range(count)) + "@cut\nMK")
+    run("embed", source, "-o", folder / "out", *small_model(folder), status=3)
+    names = [f"p{i} and a description" for i in range(0, count, count // 100)]
+    look_up("100 ids without an index", folder, count, names, "--allow-incomplete")
+
+
+def many_shards(folder: Path, count: int) -> None:
+    shards(folder, 200 * count, count)
+
+
+def local(folder: Path, count: int) -> None:
+    source = write(folder / "in.fa", proteins([count]))
+    show(
+        "local", count, *measure(FATSEQ, "embed", source, "-o", folder / "out", "--context=local", *small_model(folder))
+    )
+
+
 def main() -> None:
-    modes: dict[str, Any] = {"embed": embed, "shards": shards, "plan": plan, "chromosome": chromosome}
+    parts: list[Any] = [embed, shards, plan, chromosome, inputs, ranges, rows, unindexed, many_shards, local]
+    modes: dict[str, Any] = {part.__name__.replace("_", "-"): part for part in parts}
     for count in map(int, sys.argv[2:]):
         with tempfile.TemporaryDirectory() as name:
             modes[sys.argv[1]](Path(name), count)

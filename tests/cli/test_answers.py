@@ -45,6 +45,11 @@ def test_get_by_id_accession_and_ordinal(db):
     assert row["beyond_trained_length"] and (np.float32(row["vector"]) == pooled(db, 2, 1, "max")).all()
 
 
+def test_a_layer_counts_from_the_end_too(db):
+    for negative, layer in ((-1, 2), (-2, 1)):
+        assert run("get", db, "plain", "--layer", negative).stdout == run("get", db, "plain", "--layer", layer).stdout
+
+
 def test_get_a_range(db):
     rows = table(run("get", db, "Q00001:250-1,030").stdout)
     assert [int(row["start"]) for row in rows] == list(range(250, 1031))
@@ -67,6 +72,8 @@ def test_get_a_range(db):
         ("plain:5-21", 3, "within 1-20"),
         ("plain:9-5", 3, "within 1-20"),
         ("plain --layer 0", 2, "it has 1,2"),
+        ("plain --layer 1,2", 2, "one layer at a time"),
+        ("plain --layer -3", 2, "no layer -3; it has 1,2"),
         ("plain --pool cls", 2, "it has mean,max"),
     ],
 )
@@ -134,6 +141,41 @@ def test_exported_ids_match_back(db, tmp_path):
     assert (np.load("y.npy") == matrix(db)[:13]).all()
 
 
+def test_a_record_called_id_is_not_a_title(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", {"a": "MKLV", "id": "MKEF"}))
+    run("export", "a.sqlite", "-o", "x.npy")
+    run("export", "a.sqlite", "-o", "y.npy", "--ids", "x.ids.tsv")
+    assert np.array_equal(np.load("y.npy"), np.load("x.npy"))
+    done = run("export", "a.sqlite", "-o", "y.npy", "--ids", write(tmp_path / "ids", "id\na\n"), "--quiet")
+    assert "not taken for a title" in done.stderr and np.array_equal(np.load("y.npy"), np.load("x.npy")[::-1])
+
+
+@pytest.mark.parametrize("complete", [True, False])
+def test_many_ranges_give_what_each_does_alone(complete, embed, tmp_path):
+    """Many lookups go through a temporary index, and one through the database's own or none."""
+    embed(
+        write(tmp_path / "a.fa", dict(zip(["sp|A1|x", "b"], proteins([3000, 900]).values(), strict=True))),
+        "--window",
+        9,
+        "--step",
+        4,
+    )
+    if not complete:
+        query("a.sqlite", "DROP INDEX entries_by_id")
+        query("a.sqlite", "DROP INDEX entries_by_accession")
+    names = [f"{key}:{start}-{start + 11}" for start in range(1, 880, 44) for key in ("A1", "b", "sp|A1|x")]
+    alone = [row for name in names for row in table(run("get", "a.sqlite", name).stdout)]
+    run("export", "a.sqlite", "-o", "x.tsv", "--ids", write(tmp_path / "ids", "\n".join(names)))
+    assert table(run("get", "a.sqlite", *names).stdout) == alone == labels("x.tsv")
+    assert "did you mean sp|A1|x" in run("get", "a.sqlite", *names, "a1", status=3).stderr
+
+
+def test_a_mean_over_more_than_two_billion_letters(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", proteins([40])), "--window", 10)
+    [row] = table(run("get", "a.sqlite", "p0:1-3000000000", "--mean").stdout)
+    assert (row["start"], row["stop"]) == ("1", "3000000000")
+
+
 def test_ranges_export_as_means(db, tmp_path):
     ids = write(tmp_path / "ids", "P69905:10-19\n")
     assert "--mean" in run("export", db, "-o", "x.npy", "--ids", ids, status=2).stderr
@@ -146,7 +188,9 @@ def test_a_failed_export_leaves_the_old_file(suffix, db, tmp_path):
     def cap():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
 
-    old, ids = write(tmp_path / f"x.{suffix}", "old"), write(tmp_path / "ids", "plain\nmissing\n")
+    old, ids = tmp_path / f"x.{suffix}", write(tmp_path / "ids", "plain\nmissing\n")
+    run("export", db, "-o", old)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "ids:2: " in run("export", db, "-o", old, "--ids", ids, status=3).stderr
     assert (
         "cannot write"
@@ -154,7 +198,7 @@ def test_a_failed_export_leaves_the_old_file(suffix, db, tmp_path):
             "export", db, "-o", old, "--per-residue", status=1, preexec_fn=cap, env={"ASAN_OPTIONS": "detect_leaks=0"}
         ).stderr
     )
-    assert old.read_text() == "old" and sorted(os.listdir()) == ["ids", old.name]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_export_needs_a_format_and_spares_the_database(embed, tmp_path):
@@ -162,7 +206,7 @@ def test_export_needs_a_format_and_spares_the_database(embed, tmp_path):
     (tmp_path / "a.sqlite").rename("db.h5")
     assert ".safetensors" in run("export", "db.h5", "-o", "x.csv", status=2).stderr
     for command in ("export", "report"):
-        assert "database itself" in run(command, "db.h5", "-o", "./db.h5", status=2).stderr
+        assert "an input of this command" in run(command, "db.h5", "-o", "./db.h5", status=2).stderr
 
 
 # search
@@ -204,7 +248,9 @@ def test_search_by_id_needs_no_weights(tmp_path):
     other = write_random_checkpoint(tmp_path / "other", seed=1)
     assert "a.sqlite holds" in run("search", "a.sqlite", "a.fa", "--model", other, status=2).stderr
     run("embed", "a.fa", "-o", "other.sqlite", "--model", other)
-    assert "differ in their model" in run("search", "a.sqlite", "other.sqlite", status=2).stderr
+    run("embed", "a.fa", "-o", "deep.sqlite", "--model", write_random_checkpoint(tmp_path / "deep", layers=3))
+    for queries in ("other.sqlite", "deep.sqlite"):
+        assert "differ in their model" in run("search", "a.sqlite", queries, status=2).stderr
 
 
 # sql
@@ -277,7 +323,7 @@ def test_each_says_what_is_wrong_with_a_database(command, embed, tmp_path):
     assert "incomplete" in complaint(3 * strict) and "incomplete" in complaint(0, *["--allow-incomplete"] * strict)
     query("db", "PRAGMA user_version = 99")
     assert "newer release" in complaint(3)
-    query("db", "PRAGMA user_version = 1")
+    query("db", "PRAGMA user_version = 2")
     os.truncate("db", 100000)
     assert "damaged" in complaint(3)
     os.remove("db")

@@ -4,15 +4,12 @@ import hashlib
 import json
 import os
 import resource
-import shutil
 import struct
-import subprocess
 import time
 
 import numpy as np
 import pytest
 from support import (
-    FATSEQ,
     LETTERS,
     proteins,
     run,

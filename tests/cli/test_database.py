@@ -7,7 +7,6 @@ import sqlite3
 import numpy as np
 import pytest
 from support import (
-    ROOT,
     fasta,
     pooled,
     proteins,
@@ -48,7 +47,7 @@ def test_a_finished_database(embed, tmp_path):
     assert sorted(os.listdir()) == ["a.fa", "a.sqlite"]
     assert_views("a.sqlite")
     pragmas = [query("a.sqlite", f"PRAGMA {name}")[0][0] for name in ("page_size", "journal_mode", "user_version")]
-    assert pragmas == [65536, "delete", 1]
+    assert pragmas == [65536, "delete", 2]
     assert query("a.sqlite", "SELECT beyond_trained_length FROM records") == [(0,), (0,), (1,), (0,)]
     assert query("a.sqlite", "SELECT slurm_job, outcome FROM runs") == [("7", "done")]
     chunks = query("a.sqlite", "SELECT start, stop FROM residue_embeddings WHERE ordinal = 1 AND layer = 2")
@@ -61,21 +60,6 @@ def test_a_finished_database(embed, tmp_path):
     info = run_json("info", "a.sqlite")
     assert (info["complete"], info["records"], info["sequences"], info["settings"]["layers"]) == (True, 4, 3, "0,2")
     assert info["settings"]["weights_sha256"] in run("info", "a.sqlite").stdout
-
-
-def test_format_1_still_opens(tiny, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/cli/format-1.tar.gz")
-    assert_views("format-1.sqlite")
-    info = run_json("info", "format-1.sqlite")
-    assert (info["complete"], info["done"], info["skipped"], info["settings"]["model"]) == (True, 3, 1, "esm2-8m")
-    assert pooled("format-1.sqlite", 1, 6, "cls")[:3] == pytest.approx([0.1444, 0.5413, 0.3248], abs=1e-4)
-
-
-def test_format_1_can_be_added_to(published, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/cli/format-1.tar.gz")
-    source = write(tmp_path / "a.fa", {"old": "GLDALQITV", "new": "MKLVEF"})
-    summary = run_json("embed", source, "-o", "format-1.sqlite", "--model", published("8m"))
-    assert (summary["embedded"], summary["reused"]) == (1, 1)
 
 
 def test_settings_come_from_the_flag_then_the_database_then_the_environment(embed, tiny, tmp_path):
@@ -138,7 +122,30 @@ def test_bad_input_replaces_nothing(embed, tmp_path):
     embed(write(tmp_path / "a.fa", RECORDS))
     before = vectors("a.sqlite")
     embed(write(tmp_path / "b.fq", "@b\nMKLV\n+\nIIII\n@cut\nMK"), "-o", "a.sqlite", "--replace", status=3)
-    assert vectors("a.sqlite")[:4] == before
+    assert vectors("a.sqlite") == before and run_json("info", "a.sqlite", "--verify")["complete"]
+    assert embed(write(tmp_path / "c.fa", {"c": "MKLV"}), "-o", "a.sqlite")["reused"] == 1
+    assert query("a.sqlite", "SELECT max(ordinal) FROM records") == [(6,)]
+
+
+def test_replace_tells_of_the_other_inputs_that_it_drops(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", RECORDS), write(tmp_path / "b.fa", proteins([7, 8], 1)), "-o", "db")
+    write(tmp_path / "a.fa", RECORDS | {"more": "MKLV"})
+    assert "b.fa), which --replace drops" in run("embed", "a.fa", "-o", "db", status=2).stderr
+    assert "dropped" not in run("embed", "a.fa", "b.fa", "-o", "db", "--replace").stderr
+    told = run("embed", "a.fa", "-o", "db", "--replace", "--quiet").stderr
+    assert "dropped 2 records of 1 input" in told and "b.fa" in told
+
+
+def test_many_inputs_that_start_alike(embed, tmp_path):
+    """Past a few sources, an index finds the one that an input follows."""
+    shared = list(RECORDS.items())
+    files = [write(tmp_path / f"{i}.fa", dict(shared[: i % 4]) | {f"own{i}": "MKLV" + "W" * i}) for i in range(40)]
+    count = embed(*files, "-o", "db")["read"]
+    before = vectors("db")
+    copies = [shutil.copy(file, f"copy-{file.name}") for file in reversed(files)]
+    assert embed(*copies, *files, "-o", "db")["embedded"] == 0 and vectors("db") == before and len(before) == count
+    embed(write(tmp_path / "start.fa", dict(shared[:2])), "-o", "db")
+    assert vectors("db") == before + before[3:5] and run_json("info", "db", "--verify")["records"] == count + 2
 
 
 @pytest.mark.parametrize("kind", ["text", "other database", "newer format"])

@@ -115,6 +115,51 @@ def test_a_killed_replace_shows_no_old_vector(embed, tiny, tmp_path):
     assert query("db", "SELECT stop FROM embeddings WHERE id = 'p0'") == [(40,)]
 
 
+def test_bad_input_brings_back_what_a_killed_replace_hid(embed, tiny, tmp_path):
+    embed(write(tmp_path / "old.fa", {"p0": "MKLVEF"}), "-o", "db")
+    before = vectors("db")
+    with stalled(tiny, "--replace"):
+        pass
+    embed(write(tmp_path / "b.fq", "@b\nMKLV\n+\nIIII\n@cut\nMK"), "-o", "db", "--replace", status=3)
+    assert vectors("db") == before and run_json("info", "db")["complete"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_rerun_with_nothing_to_do_leaves_the_database_complete(number, embed, tiny, whole):
+    embed(whole[0], "-o", "db")
+    with stalled(tiny) as process:
+        wait_until(lambda: len(query("db", "SELECT * FROM runs")) == 2)
+        process.send_signal(number)
+        assert process.wait() in (75, -9)
+    run("export", "db", "-o", "x.npy")
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_run_waits_for_a_reader_and_can_be_stopped_meanwhile(stopped, embed, tmp_path):
+    embed(write(tmp_path / "a.fa", proteins([20, 30])), "-o", "db")
+    with contextlib.closing(sqlite3.connect("db")) as reader:
+        assert reader.execute("BEGIN").execute("SELECT count(*) FROM records").fetchone() == (2,)
+        with running(write(tmp_path / "b.fa", {"b": "MKLV"}), "-o", "db") as process:
+            assert b"waiting for another program" in process.stderr.readline()
+            process.terminate() if stopped else reader.rollback()
+            assert process.wait() == (75 if stopped else 0)
+    info = run_json("info", "db")
+    assert (info["complete"], info["done"]) == (True, 2 if stopped else 3)
+
+
+@pytest.mark.parametrize("change", ["overwritten", "cut short"])
+def test_weights_that_change_stop_the_run(change, embed, tiny, whole):
+    weights = shutil.copytree(tiny, Path("model").resolve()) / "model.safetensors"
+    with stalled(weights.parent) as process:
+        with weights.open("r+b") as file:
+            file.seek(8192)
+            file.truncate() if change == "cut short" else file.write(bytes(50000))
+        assert b"model.safetensors" in process.communicate(fasta(RECORDS)[-20000:].encode())[1]
+        assert process.returncode == 1
+    assert set(vectors("db")) < set(whole[1][1])
+    finish(embed, whole)
+
+
 def test_a_second_writer_is_refused_and_a_reader_is_not(tiny, whole):
     with stalled(tiny) as process:
         assert "another fatseq is writing" in run("embed", whole[0], "-o", "db", status=1).stderr
@@ -157,11 +202,17 @@ def test_a_read_only_folder(embed, tiny, tmp_path):
     assert subprocess.run([*unprivileged, FATSEQ, "info", "shelf/db"], capture_output=True).returncode == 0
 
 
-def test_a_gpu_fault_loses_nothing_and_an_old_card_gets_the_cpu(embed, tiny, tmp_path, monkeypatch):
+def test_a_softmax_that_rounds_is_recorded(pretend_gpus, tiny, tmp_path):
+    words, env = ["embed", write(tmp_path / "a.fa", proteins([20])), "--model", tiny], {"FATSEQ_SOFTMAX": "flash-t"}
+    for database, device, recorded in (("gpu", "cuda", "flash-t"), ("cpu", "cpu", "none")):
+        assert ("approximate" in run(*words, "-o", database, "--device", device, env=env).stderr) == (device == "cuda")
+        assert run_json("info", database)["settings"]["approximations"] == recorded
+    assert "flash-t" in run(*words, "-o", "gpu", status=2).stderr
+
+
+def test_a_gpu_fault_loses_nothing_and_an_old_card_gets_the_cpu(pretend_gpus, embed, tiny, tmp_path):
     source = write(tmp_path / "in.fa", proteins([100] * 40))
     embed(source, "-o", "whole")
-    shutil.copy(Path(FATSEQ).with_name("faulty_gpu.so"), "fatseq-cuda.so")
-    monkeypatch.setattr("support.FATSEQ", shutil.copy(FATSEQ, tmp_path))
     words = ["embed", source, "--model", tiny, "--batch-tokens", 1]
     assert (
         "GPU 0 failed: an illegal memory access; finished work is kept"

@@ -32,6 +32,7 @@ def test_the_default_changes_only_what_is_past_the_limit(embed, source):
 
 def test_a_database_keeps_the_limit_that_it_was_made_with(embed, source, tmp_path):
     embed(write(tmp_path / "first.fa", proteins([30], seed=1)), "-o", "db")
+    query("db", "DELETE FROM facts WHERE key = 'checksum:full_up_to'")
     query("db", "UPDATE settings SET value = '2100' WHERE key = 'full_up_to'")
     embed(source, "-o", "db")
     embed(source, "-o", "full", "--context", "full")
@@ -71,6 +72,14 @@ def test_full_attention_is_kept_and_warned_of(cpu, source, tmp_path):
     assert settings("db")["context"] == "full"
     assert "--reuse" in run("embed", source, "-o", "db", *cpu, "--context", "auto", status=2).stderr
     assert "warning" not in run("embed", source, *cpu).stderr
+
+
+def test_a_share_of_the_keys_means_the_same_when_it_is_read_back(embed, tmp_path):
+    source = write(tmp_path / "a.fa", proteins([58]))  # a sixth of its 60 tokens is a whole number
+    embed(source, "-o", "direct", "--top-keys", "1/6", "--trim", "exact")
+    embed(write(tmp_path / "b.fa", proteins([9], 1)), "-o", "resumed", "--top-keys", "1/6", "--trim", "exact")
+    embed(source, "-o", "resumed")
+    assert vectors("resumed")[1:] == vectors("direct")
 
 
 def test_trimming_still_means_full_attention(embed, source):

@@ -1,5 +1,6 @@
 """Commands, flags and their messages."""
 
+import json
 import os
 import pty
 import subprocess
@@ -125,3 +126,9 @@ def test_bench_reports_what_it_ran(tiny):
     [row] = run_json("bench", "attention", "--head-size", 24, "--heads", 2, "--length", 100)
     assert row["relative_error"] < 4e-3 and row["teraflops"] > 0
     assert "random weights" in run("bench", "model", "--model", tiny, "--length", 50).stdout
+
+
+@pytest.mark.parametrize(("words", "status"), [("embed missing.fa", 3), ("embed --nonsense", 2), ("info missing", 3)])
+def test_json_has_the_cause_of_a_refusal(words, status):
+    done = run(*words.split(), "--json", status=status)
+    assert json.loads(done.stdout) == {"status": status, "error": done.stderr.removeprefix("fatseq: ").strip()}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from cluster import drain, jobs, slurm, stand_in, states, wait_for
-from support import FATSEQ, contents, fasta, needs, proteins, query, run, write
+from support import FATSEQ, contents, failing_disk, fasta, proteins, query, run, write
 
 
 @pytest.fixture
@@ -165,14 +165,17 @@ def test_a_submit_killed_before_it_saves_a_job(submit, source):
     assert "an earlier submission" in submit(*words, status=2).stderr
 
 
-def test_every_failed_write_of_a_submit_is_told(submit, source, tmp_path):
-    shim = tmp_path / "shim.so"
-    subprocess.run([needs("cc"), "-shared", "-fPIC", "-o", shim, Path(__file__).with_name("failing.c")], check=True)
+def test_every_failed_write_of_a_submit_is_told(submit, source):
     for call in itertools.count(1):
-        env = {"LD_PRELOAD": shim, "FAILING_CALL": call, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        env = failing_disk(".shards/", call)
         done = submit(source, "-o", f"{call}", "--shards", 1, "--", "--hold", env=env, status=None)
         if "made to fail" not in done.stderr:
             break
+        if done.returncode == 0:  # only the release of a lock, through which nothing was written, may fail unseen
+            assert "made to fail: close" in done.stderr and slurm("squeue", "-h")
+            run("slurm", "cancel", f"{call}")
+            wait_for(lambda: not slurm("squeue", "-h"), "the cancellation")
+            continue
         assert done.returncode == 1 and "Input/output error" in done.stderr and not slurm("squeue", "-h"), done.stderr
         assert os.path.exists(f"{call}.shards/job.json") == ("slurm resume" in done.stderr)
     assert done.returncode == 0 and call > 10
