@@ -56,9 +56,9 @@ include(cmake/embed_text.cmake)
 embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 embed_text(io/store/upgrade.sql STORE_UPGRADE upgrade_source)
 add_library(io STATIC
-    io/bed.c io/checkpoint.c io/digest.c io/draft.c io/genome.c io/header.c io/http.c io/hub.c io/json.c io/lines.c
-    io/mutations.c io/pickle.c io/piece.c io/process.c io/publish.c io/record.c io/safetensors.c io/sequence_reader.c io/slurm.c
-    io/text_stream.c io/torch_file.c io/gzip.c io/hub_cache.c io/lookahead.c io/mapped_file.c
+    io/table/bed.c io/checkpoint/checkpoint.c io/file/digest.c io/file/draft.c io/sequence/genome.c io/sequence/header.c io/hub/http.c io/hub/hub.c io/text/json.c io/text/lines.c
+    io/table/mutations.c io/checkpoint/pickle.c io/sequence/piece.c io/slurm/process.c io/file/publish.c io/sequence/record.c io/checkpoint/safetensors.c io/sequence/reader.c io/slurm/slurm.c
+    io/text/stream.c io/checkpoint/torch_file.c io/text/gzip.c io/hub/cache.c io/text/lookahead.c io/checkpoint/mapped_file.c
     io/export/table.c io/export/writer.c
     io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
     io/store/runs.c
@@ -97,21 +97,21 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_library(model STATIC
-    model/alphabet.c model/catalog.c model/description.c model/encoder.c model/family.c model/head.c model/model.c
-    model/source.c model/synthetic.c model/tensors.c model/tokenizer.c)
+    model/tokenizer/alphabet.c model/catalog.c model/description.c model/encoder.c model/families/family.c model/head.c model/model.c
+    model/source.c model/synthetic.c model/tensors.c model/tokenizer/tokenizer.c)
 target_link_libraries(model PUBLIC kernels io)
 
-embed_text(pipelines/report.html REPORT_PAGE report_source)
+embed_text(pipelines/query/report.html REPORT_PAGE report_source)
 add_library(pipelines STATIC
-    pipelines/batch.c pipelines/check.c pipelines/cleaning.c pipelines/collection.c pipelines/compute.c
-    pipelines/context.c pipelines/crew.c pipelines/dispatch.c pipelines/embed.c pipelines/estimate.c pipelines/export.c
-    pipelines/fetch.c pipelines/intake.c pipelines/launch.c pipelines/marginals.c pipelines/merge.c
-    pipelines/outputs.c pipelines/passes.c pipelines/projection.c pipelines/reading.c pipelines/recipe.c
-    pipelines/report.c pipelines/score.c pipelines/search.c pipelines/selection.c pipelines/shard_set.c
-    pipelines/similarity.c pipelines/split.c pipelines/tally.c pipelines/trials.c
-    pipelines/cluster/admission.c pipelines/cluster/options.c pipelines/cluster/survey.c
-    pipelines/cluster/control.c pipelines/cluster/folder.c pipelines/cluster/job.c pipelines/cluster/plan.c
-    pipelines/cluster/scripts.c pipelines/cluster/submit.c ${report_source})
+    pipelines/engine/batch.c pipelines/diagnose/check.c pipelines/input/cleaning.c pipelines/query/collection.c pipelines/engine/worker.c
+    pipelines/engine/context.c pipelines/engine/engine.c pipelines/embed/loop.c pipelines/embed/embed.c pipelines/input/estimate.c pipelines/query/export.c
+    pipelines/query/lookup.c pipelines/input/record_stream.c pipelines/setup/loaded_model.c pipelines/score/marginals.c pipelines/shard/merge.c
+    pipelines/engine/outputs.c pipelines/engine/packer.c pipelines/query/projection.c pipelines/input/reading.c pipelines/setup/run_config.c
+    pipelines/query/report.c pipelines/score/score.c pipelines/search/search.c pipelines/query/selection.c pipelines/shard/shard_set.c
+    pipelines/search/similarity.c pipelines/input/split.c pipelines/input/summary.c pipelines/diagnose/benchmark.c
+    pipelines/slurm/admission.c pipelines/slurm/options.c pipelines/slurm/survey.c
+    pipelines/slurm/control.c pipelines/slurm/folder.c pipelines/slurm/job.c pipelines/slurm/plan.c
+    pipelines/slurm/scripts.c pipelines/slurm/submit.c ${report_source})
 target_link_libraries(pipelines PUBLIC model)
 
 add_executable(fatseq

@@ -6,7 +6,7 @@
 #include "app/console.h"
 #include "base/text.h"
 #include "kernels/devices.h"
-#include "pipelines/trials.h"
+#include "pipelines/diagnose/benchmark.h"
 
 static int32_t number_or(const struct arguments *arguments, enum flag flag, int32_t otherwise) {
     return arguments->numbers[flag] ? (int32_t)arguments->numbers[flag] : otherwise;

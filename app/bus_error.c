@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "io/mapped_file.h"
+#include "io/checkpoint/mapped_file.h"
 
 static void on_bus_error(int number, siginfo_t *about, void *context) {
     const int saved = errno;

@@ -1,12 +1,12 @@
 // fatseq check
-#include "pipelines/check.h"
+#include "pipelines/diagnose/check.h"
 
 #include <stdio.h>
 
 #include "app/commands.h"
 #include "app/console.h"
 #include "base/text.h"
-#include "io/json.h"
+#include "io/text/json.h"
 
 static json_t *report_json(const struct check_report *report) {
     const struct tally *t = &report->tally;

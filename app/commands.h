@@ -3,7 +3,7 @@
 #define FATSEQ_APP_COMMANDS_H
 
 #include "app/flags.h"
-#include "pipelines/embed.h"
+#include "pipelines/embed/embed.h"
 
 // A command that has already told of its failure leaves error->text empty.
 typedef enum status command_function(const struct arguments *arguments, struct error *error);

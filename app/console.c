@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
-#include "io/json.h"
+#include "io/text/json.h"
 
 #define REDRAW_SECONDS 0.2
 #define LOG_SECONDS 30.0 // between lines of progress, where there is no terminal

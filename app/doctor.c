@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/devices.h"
-#include "pipelines/trials.h"
+#include "pipelines/diagnose/benchmark.h"
 
 static enum status print_cuda(struct error *error) {
     const struct cuda_module *cuda;

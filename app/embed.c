@@ -1,5 +1,5 @@
 // fatseq embed
-#include "pipelines/embed.h"
+#include "pipelines/embed/embed.h"
 
 #include <string.h>
 #include <strings.h>
@@ -7,7 +7,7 @@
 
 #include "app/commands.h"
 #include "app/console.h"
-#include "io/json.h"
+#include "io/text/json.h"
 
 static int without_suffix(const char *name, int length, const char *const *suffixes) {
     for (; *suffixes; suffixes++) {

@@ -1,5 +1,5 @@
 // fatseq export
-#include "pipelines/export.h"
+#include "pipelines/query/export.h"
 
 #include "app/commands.h"
 #include "app/console.h"

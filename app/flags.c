@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pipelines/split.h"
+#include "pipelines/input/split.h"
 
 static const struct {
     const char *name, *value, *help;

@@ -2,10 +2,10 @@
 #ifndef FATSEQ_APP_FLAGS_H
 #define FATSEQ_APP_FLAGS_H
 
-#include "io/process.h"
-#include "pipelines/collection.h"
-#include "pipelines/crew.h"
-#include "pipelines/intake.h"
+#include "io/slurm/process.h"
+#include "pipelines/engine/engine.h"
+#include "pipelines/input/record_stream.h"
+#include "pipelines/query/collection.h"
 
 enum flag {
     FLAG_OUTPUT,

@@ -3,8 +3,8 @@
 
 #include "app/commands.h"
 #include "app/console.h"
-#include "io/json.h"
-#include "pipelines/fetch.h"
+#include "io/text/json.h"
+#include "pipelines/query/lookup.h"
 
 struct printer {
     struct table_shape shape;

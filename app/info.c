@@ -5,8 +5,8 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "base/text.h"
-#include "io/json.h"
 #include "io/store/reading.h"
+#include "io/text/json.h"
 
 struct contents {
     struct settings settings;

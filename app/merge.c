@@ -1,5 +1,5 @@
 // fatseq merge
-#include "pipelines/merge.h"
+#include "pipelines/shard/merge.h"
 
 #include "app/commands.h"
 #include "app/console.h"

@@ -5,7 +5,7 @@
 #include "app/commands.h"
 #include "app/console.h"
 #include "base/text.h"
-#include "io/json.h"
+#include "io/text/json.h"
 
 static bool is_downloaded(const struct catalog_entry *entry) {
     return source_has_weights(&(struct model_source){.entry = entry});

@@ -1,5 +1,5 @@
 // fatseq report
-#include "pipelines/report.h"
+#include "pipelines/query/report.h"
 
 #include "app/commands.h"
 #include "app/console.h"

@@ -1,5 +1,5 @@
 // fatseq score
-#include "pipelines/score.h"
+#include "pipelines/score/score.h"
 
 #include "app/commands.h"
 #include "app/console.h"

@@ -1,5 +1,5 @@
 // fatseq search
-#include "pipelines/search.h"
+#include "pipelines/search/search.h"
 
 #include <inttypes.h>
 #include <unistd.h>

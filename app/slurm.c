@@ -3,8 +3,8 @@
 
 #include "app/commands.h"
 #include "app/console.h"
-#include "pipelines/cluster/control.h"
-#include "pipelines/cluster/options.h"
+#include "pipelines/slurm/control.h"
+#include "pipelines/slurm/options.h"
 
 // sbatch's options are the operands after "--", and the words of --merge-sbatch.
 static void add_sbatch_options(const struct arguments *arguments, struct folder *folder) {

@@ -1,8 +1,8 @@
 // fatseq slurm plan, task and merge: the commands in the jobs' scripts
 #include "app/commands.h"
 #include "app/console.h"
-#include "pipelines/cluster/job.h"
-#include "pipelines/cluster/plan.h"
+#include "pipelines/slurm/job.h"
+#include "pipelines/slurm/plan.h"
 
 typedef enum status job_body(const struct arguments *arguments, struct folder *folder, const struct observer *console,
                              struct error *error);

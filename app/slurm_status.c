@@ -4,8 +4,8 @@
 
 #include "app/commands.h"
 #include "app/console.h"
-#include "io/json.h"
-#include "pipelines/cluster/survey.h"
+#include "io/text/json.h"
+#include "pipelines/slurm/survey.h"
 
 enum { LOG_LINES = 4, MOST_LOGS = 20 };
 

@@ -4,8 +4,8 @@
 
 #include "app/commands.h"
 #include "app/console.h"
-#include "io/json.h"
 #include "io/store/statement.h"
+#include "io/text/json.h"
 
 enum { MEASURED_ROWS = 1000, WIDEST_COLUMN = 60 };
 

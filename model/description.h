@@ -2,7 +2,7 @@
 #ifndef FATSEQ_MODEL_DESCRIPTION_H
 #define FATSEQ_MODEL_DESCRIPTION_H
 
-#include "model/family.h"
+#include "model/families/family.h"
 
 enum { MOST_LAYERS = 255 };
 

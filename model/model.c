@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "io/hub_cache.h"
+#include "io/hub/cache.h"
 
 enum status model_open(const struct model_source *source, const struct observer *observer, struct model **opened,
                        struct error *error) {

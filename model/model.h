@@ -2,7 +2,7 @@
 #ifndef FATSEQ_MODEL_MODEL_H
 #define FATSEQ_MODEL_MODEL_H
 
-#include "io/digest.h"
+#include "io/file/digest.h"
 #include "kernels/backend.h"
 #include "model/source.h"
 

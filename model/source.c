@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "io/hub.h"
+#include "io/hub/hub.h"
 
 #define CONFIG "config.json"
 #define VOCABULARY "vocab.txt"

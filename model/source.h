@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "base/system.h"
-#include "io/checkpoint.h"
+#include "io/checkpoint/checkpoint.h"
 #include "model/catalog.h"
 
 struct model_source {

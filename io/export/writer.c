@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/digest.h"
-#include "io/draft.h"
 #include "io/export/hdf5_module.h"
-#include "io/json.h"
+#include "io/file/digest.h"
+#include "io/file/draft.h"
+#include "io/text/json.h"
 
 enum format { FORMAT_NPY, FORMAT_SAFETENSORS, FORMAT_TSV, FORMAT_HDF5 };
 

@@ -10,7 +10,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "io/publish.h"
+#include "io/file/publish.h"
 #include "io/store/internal.h"
 
 enum { READERS_PATIENCE_SECONDS = 30, FINISHING_SECONDS = 3, CHECKPOINT_PAGES = 64 };

@@ -5,7 +5,7 @@
 #include <sqlite3.h>
 #include <xxhash.h>
 
-#include "io/store.h"
+#include "io/store/store.h"
 
 enum { APPLICATION_ID = 0x46415453, FORMAT_VERSION = 2, MOST_STATEMENTS = 96 };
 

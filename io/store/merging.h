@@ -3,7 +3,7 @@
 #define FATSEQ_IO_STORE_MERGING_H
 
 #include "base/repeats.h"
-#include "io/store.h"
+#include "io/store/store.h"
 
 // Fills the split of a finished shard or of a merge, and a shard's paths.
 enum status store_read_manifest(struct store *store, struct manifest *manifest, struct error *error);

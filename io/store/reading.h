@@ -2,7 +2,7 @@
 #ifndef FATSEQ_IO_STORE_READING_H
 #define FATSEQ_IO_STORE_READING_H
 
-#include "io/store.h"
+#include "io/store/store.h"
 
 // A record, as the view `records` shows it. The strings last through the visit.
 struct entry {

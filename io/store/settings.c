@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "io/json.h"
 #include "io/store/internal.h"
+#include "io/text/json.h"
 
 void settings_add(struct settings *settings, const char *key, const char *format, ...) {
     if (settings->count == MOST_SETTINGS)

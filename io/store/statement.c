@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/json.h"
 #include "io/store/internal.h"
+#include "io/text/json.h"
 
 // Functions
 

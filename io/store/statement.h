@@ -2,7 +2,7 @@
 #ifndef FATSEQ_IO_STORE_STATEMENT_H
 #define FATSEQ_IO_STORE_STATEMENT_H
 
-#include "io/store.h"
+#include "io/store/store.h"
 
 struct cell {
     enum { CELL_NULL, CELL_NUMBER, CELL_TEXT, CELL_BLOB } type;

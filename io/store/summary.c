@@ -1,9 +1,9 @@
 // Counts and lists what a database holds.
 #include <jansson.h>
 
-#include "io/json.h"
 #include "io/store/internal.h"
 #include "io/store/reading.h"
+#include "io/text/json.h"
 
 enum status store_count(struct store *store, struct store_counts *counts, struct error *error) {
     *counts = (struct store_counts){0};

@@ -7,9 +7,9 @@ if(FATSEQ_WERROR)
 endif()
 
 # sm_80 code also runs on 8.6 and 8.9. Cards after Hopper compile the PTX.
-set(hopper_sources attention/hopper.cu gemm_hopper.cu)
+set(hopper_sources attention/hopper.cu gemm/hopper.cu)
 set(attention_sources attention/library.cu attention/mma.cu)
-set(module_sources attention_fp32.cu backend.cu gemm_library.cu module.cu rows.cu slots.cu trim.cu weights.cu)
+set(module_sources attention_fp32.cu backend.cu gemm/library.cu module.cu rows.cu slots.cu trim.cu weights.cu)
 set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
 set_source_files_properties(${attention_sources} ${module_sources} PROPERTIES COMPILE_OPTIONS
     "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_90,code=compute_90")
@@ -19,7 +19,7 @@ set_target_properties(fatseq_attention PROPERTIES SOVERSION 0 PUBLIC_HEADER atte
 install(TARGETS fatseq_attention)
 
 # cuBLASLt is opened on first use, so its folder goes on the search path without the library being linked.
-add_library(cuda_module MODULE ${module_sources} gemm_hopper.cu)
+add_library(cuda_module MODULE ${module_sources} gemm/hopper.cu)
 target_compile_options(cuda_module PRIVATE -Xcompiler=-fopenmp)
 target_link_options(cuda_module PRIVATE -fopenmp)
 target_link_libraries(cuda_module PRIVATE fatseq_attention base ${CMAKE_DL_LIBS})

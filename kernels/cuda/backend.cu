@@ -9,8 +9,8 @@
 
 #include "kernels/cuda/attention/fatseq_attention.h"
 #include "kernels/cuda/attention_fp32.cuh"
-#include "kernels/cuda/gemm_hopper.cuh"
-#include "kernels/cuda/gemm_library.cuh"
+#include "kernels/cuda/gemm/hopper.cuh"
+#include "kernels/cuda/gemm/library.cuh"
 #include "kernels/cuda/slots.cuh"
 #include "kernels/cuda/weights.cuh"
 

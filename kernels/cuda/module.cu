@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "kernels/cuda/backend.cuh"
-#include "kernels/cuda/gemm_library.cuh"
+#include "kernels/cuda/gemm/library.cuh"
 
 namespace {
 

@@ -1,10 +1,10 @@
 // Fuzzes both checkpoint formats, and the pickle by itself. A tensor that is handed out must be readable to its end.
-#include "io/checkpoint.h"
+#include "io/checkpoint/checkpoint.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/pickle.h"
+#include "io/checkpoint/pickle.h"
 #include "tests/fuzz/memory_file.h"
 
 static enum status check_pickled(void *context, const struct pickled_tensor *tensor, struct error *error) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/sequence_reader.h"
+#include "io/sequence/reader.h"
 #include "tests/fuzz/memory_file.h"
 
 static bool is_utf8(const char *text) {

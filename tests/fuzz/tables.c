@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/bed.h"
-#include "io/mutations.h"
-#include "io/piece.h"
+#include "io/sequence/piece.h"
+#include "io/table/bed.h"
+#include "io/table/mutations.h"
 #include "tests/fuzz/memory_file.h"
 
 static enum status check_region(void *context, const struct region *region, struct error *error) {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipelines/outputs.h"
+#include "pipelines/engine/outputs.h"
 
 enum { SKIPPED = 77 };
 

@@ -1,7 +1,7 @@
 // The attention kernel for Ampere and later, on mma.sync and cp.async. A block takes one item.
 #pragma once
 
-#include "kernels/cuda/attention/flash_t.cuh"
+#include "kernels/cuda/attention/variants/flash_t.cuh"
 #include "kernels/cuda/check.cuh"
 
 namespace fatseq::attention {

@@ -1,0 +1,18 @@
+// Puts any bytes into JSON.
+#ifndef FATSEQ_IO_TEXT_JSON_H
+#define FATSEQ_IO_TEXT_JSON_H
+
+#include <jansson.h>
+
+#include "base/text.h"
+
+// A JSON string. Bytes that are not UTF-8, as a file name may have, are read as Latin-1. NULL without memory.
+json_t *json_text(const char *text);
+
+// Adds that string, written out.
+void text_add_json(struct text *text, const char *string);
+
+// Adds a JSON array of floats, which need not be aligned.
+void text_add_floats(struct text *text, const void *floats, size_t count);
+
+#endif

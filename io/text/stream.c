@@ -1,0 +1,143 @@
+// Tells a file's compression and encoding by its first bytes.
+#include "io/text/stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "io/text/gzip.h"
+
+enum encoding { UNDECIDED, BYTES, UTF16_LITTLE, UTF16_BIG };
+
+struct text_stream {
+    struct lookahead input;
+    struct gzip *gzip;
+    bool ended;
+    struct error failure; // told once the bytes before it have been given
+    enum encoding encoding;
+    uint32_t high_surrogate;
+    struct text decoded;
+    size_t filled;
+    unsigned char block[1 << 14];
+};
+
+// Only the last block is not full.
+static void fill_block(struct text_stream *stream) {
+    while (!stream->ended && stream->filled < sizeof stream->block) {
+        unsigned char *to = stream->block + stream->filled;
+        size_t room = sizeof stream->block - stream->filled, count = 0;
+        stream->ended =
+            (stream->gzip ? gzip_read(stream->gzip, to, room, &count, &stream->failure)
+                          : lookahead_read(&stream->input, to, room, &count, &stream->failure)) != STATUS_OK ||
+            !count;
+        stream->filled += count;
+    }
+}
+
+static enum status refuse_other_compression(const unsigned char *start, struct error *error) {
+    static const struct {
+        const char *magic, *name, *command;
+    } others[] = {
+        {"\xfd"
+         "7zXZ",
+         "xz", "xz -dc"},
+        {"\x28\xb5\x2f\xfd", "zstd", "zstd -dc"},
+        {"\x50\x2a\x4d\x18", "zstd", "zstd -dc"},
+        {"BZh", "bzip2", "bzip2 -dc"},
+        {"PK\x03\x04", "zip", "unzip -p"},
+    };
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        if (!memcmp(start, others[i].magic, strlen(others[i].magic)))
+            return FAIL(error, STATUS_BAD_INPUT,
+                        "%s compression is not read directly; pipe it in: %s FILE | fatseq embed - -o OUT.sqlite",
+                        others[i].name, others[i].command);
+    }
+    return STATUS_OK;
+}
+
+static enum status begin(struct text_stream *stream, const char *path, struct error *error) {
+    _Static_assert(sizeof stream->block <= GZIP_LONGEST_START, "gzip takes the first block over");
+    TRY(lookahead_open(&stream->input, path, error));
+    fill_block(stream);
+    if (stream->failure.status != STATUS_OK)
+        return FAIL(error, stream->failure.status, "%s", stream->failure.text);
+    if (memcmp(stream->block, "\x1f\x8b", 2) != 0)
+        return refuse_other_compression(stream->block, error);
+    stream->gzip = gzip_create(&stream->input, stream->block, stream->filled);
+    stream->filled = 0;
+    stream->ended = false;
+    return stream->gzip ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+enum status text_stream_open(const char *path, struct text_stream **opened, struct error *error) {
+    struct text_stream *stream = calloc(1, sizeof *stream);
+    const enum status status = stream ? begin(stream, path, error) : FAIL_NO_MEMORY(error);
+    if (status == STATUS_OK)
+        *opened = stream;
+    else
+        text_stream_close(stream);
+    return status;
+}
+
+static enum encoding detect_encoding(const unsigned char *b, size_t length) {
+    if (length >= 2 && ((b[0] == 0xff && b[1] == 0xfe) || (length >= 4 && b[0] && !b[1] && b[2] && !b[3])))
+        return UTF16_LITTLE;
+    if (length >= 2 && ((b[0] == 0xfe && b[1] == 0xff) || (length >= 4 && !b[0] && b[1] && !b[2] && b[3])))
+        return UTF16_BIG;
+    return BYTES;
+}
+
+// Only the last block can have an odd length.
+static enum status decode_utf16(struct text_stream *stream, size_t length, struct error *error) {
+    if (length % 2)
+        return FAIL(error, STATUS_BAD_INPUT, "the UTF-16 text ends in the middle of a character");
+    const int high = stream->encoding == UTF16_LITTLE;
+    stream->decoded.length = 0;
+    for (size_t i = 0; i < length; i += 2) {
+        const uint32_t unit = stream->block[i + high] << 8 | stream->block[i + 1 - high],
+                       first = stream->high_surrogate;
+        const bool is_high = unit >> 10 == 0x36, is_low = unit >> 10 == 0x37;
+        if (is_low != (first != 0))
+            text_add_utf8(&stream->decoded, 0xfffd);
+        if (is_low && first)
+            text_add_utf8(&stream->decoded, 0x10000 + ((first & 0x3ff) << 10 | (unit & 0x3ff)));
+        else if (!is_low && !is_high)
+            text_add_utf8(&stream->decoded, unit);
+        stream->high_surrogate = is_high ? unit : 0;
+    }
+    return stream->decoded.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+enum status text_stream_read(struct text_stream *stream, const unsigned char **bytes, size_t *length,
+                             struct error *error) {
+    fill_block(stream);
+    const size_t count = stream->filled;
+    *bytes = stream->block;
+    *length = stream->filled = 0;
+    if (stream->failure.status != STATUS_OK && (!count || (count % 2 && stream->encoding > BYTES)))
+        return FAIL(error, stream->failure.status, "%s", stream->failure.text);
+    if (!count)
+        return STATUS_OK;
+
+    if (stream->encoding == UNDECIDED)
+        stream->encoding = detect_encoding(stream->block, count);
+    if (stream->encoding != BYTES) {
+        TRY(decode_utf16(stream, count, error));
+        *bytes = (const unsigned char *)stream->decoded.data;
+    }
+    *length = stream->encoding == BYTES ? count : stream->decoded.length;
+    return STATUS_OK;
+}
+
+double text_stream_offset(const struct text_stream *stream) {
+    return (double)stream->input.taken;
+}
+
+void text_stream_close(struct text_stream *stream) {
+    if (!stream)
+        return;
+    gzip_free(stream->gzip);
+    lookahead_close(&stream->input);
+    text_free(&stream->decoded);
+    free(stream);
+}

@@ -1,0 +1,19 @@
+// Reads inputs as `embed` would, without weights or a database.
+#ifndef FATSEQ_PIPELINES_DIAGNOSE_CHECK_H
+#define FATSEQ_PIPELINES_DIAGNOSE_CHECK_H
+
+#include "pipelines/input/estimate.h"
+#include "pipelines/input/record_stream.h"
+
+struct check_report {
+    struct recipe recipe;
+    struct tally tally;
+    struct estimate estimate;
+    int threads;
+};
+
+// `threads` is 0 for all cores.
+enum status check_inputs(const struct input_options *inputs, struct output_request request, int threads,
+                         const struct observer *observer, struct check_report *report, struct error *error);
+
+#endif

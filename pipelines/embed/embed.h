@@ -1,0 +1,34 @@
+// Embeds sequence files into a database.
+#ifndef FATSEQ_PIPELINES_EMBED_EMBED_H
+#define FATSEQ_PIPELINES_EMBED_EMBED_H
+
+#include "pipelines/engine/engine.h"
+#include "pipelines/input/record_stream.h"
+
+struct embed_options {
+    struct input_options inputs;
+    struct output_request request;
+    struct device_options devices;
+    struct shard_choice shard;
+    const char *database, *command;
+    const char *like; // another database, whose settings a new one takes, apart from a context that is asked for
+    bool reuse;       // its results are copied where they would come out the same, and its context is not taken
+    bool replace;
+};
+
+// read = embedded + reused + skipped + failed + pending
+struct embed_summary {
+    bool valid; // false if the run ended before it began, or the database failed
+    int64_t read, embedded, reused, skipped, failed, pending, residues;
+    double model_seconds;
+    char model[PATH_MAX];
+    const char *unit; // "residue" or "base"
+    struct crew_description crew;
+    struct backend_usage usage;
+};
+
+// Failed and skipped records are no error here; the summary counts them.
+enum status embed(const struct embed_options *options, const struct observer *observer, struct embed_summary *summary,
+                  struct error *error);
+
+#endif

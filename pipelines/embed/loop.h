@@ -1,0 +1,31 @@
+// The loop at the heart of `embed`: records into the database and into batches, and results into the database.
+#ifndef FATSEQ_PIPELINES_EMBED_LOOP_H
+#define FATSEQ_PIPELINES_EMBED_LOOP_H
+
+#include "pipelines/engine/engine.h"
+#include "pipelines/input/record_stream.h"
+#include "pipelines/input/summary.h"
+
+struct dispatch {
+    // Given by the caller. `chunk` is the first; the caller frees whichever is there at the end.
+    const struct observer *observer;
+    struct store *store;
+    struct intake *intake;
+    struct crew *crew;
+    struct chunk *chunk;
+    struct tally tally;
+    struct store *reusable; // has results to copy for sequences of up to `reusable_tokens`; may be NULL
+    int64_t reusable_tokens;
+
+    // Results
+    int64_t embedded, embedded_residues, failures;
+    double model_seconds;
+    struct run_totals totals;
+    bool ended; // the run's end is in the database, so `totals` holds
+};
+
+// Runs until the inputs end, a stop is asked for or something fails, and then ends the store's run. Whatever has been
+// computed is committed, unless it is the database that failed.
+enum status dispatch_run(struct dispatch *dispatch, struct error *error);
+
+#endif

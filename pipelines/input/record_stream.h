@@ -1,0 +1,33 @@
+// Reads the inputs on a thread of its own, and hands records over in chunks.
+#ifndef FATSEQ_PIPELINES_INPUT_RECORD_STREAM_H
+#define FATSEQ_PIPELINES_INPUT_RECORD_STREAM_H
+
+#include "pipelines/input/split.h"
+
+// Consecutive records of one source. A taker that keeps a record unlinks it first.
+struct chunk {
+    struct record *records;
+    char source[PATH_MAX];           // as store_begin_input takes it
+    bool last;                       // of its source, which was read whole
+    bool final;                      // of all chunks
+    const struct manifest *manifest; // with the last chunk of a shard
+    struct error failure;            // what ended the reading after these records, unless STATUS_OK
+    int64_t ignored_lines;
+    double fraction; // of all inputs, read by now; negative if one is a pipe
+};
+
+void chunk_free(struct chunk *chunk);
+
+struct intake;
+
+// Fails at once if an input cannot be read at all.
+enum status intake_start(const struct input_options *options, const struct recipe *recipe, struct shard_choice shard,
+                         struct intake **started, struct error *error);
+
+// NULL if no chunk comes within `seconds`.
+struct chunk *intake_next(struct intake *intake, double seconds);
+
+// Does not wait for a thread that is stuck on a silent pipe. Records point into the intake, so they go first.
+void intake_close(struct intake *intake);
+
+#endif

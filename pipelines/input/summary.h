@@ -1,0 +1,38 @@
+// Adds up what was read, and says what was wrong with it without saying it a million times.
+#ifndef FATSEQ_PIPELINES_INPUT_SUMMARY_H
+#define FATSEQ_PIPELINES_INPUT_SUMMARY_H
+
+#include "pipelines/setup/run_config.h"
+
+// Starts zeroed, apart from the first.
+struct tally {
+    const struct recipe *recipe;
+
+    int64_t read, skipped;
+    int64_t residues, tokens, longest, most_tokens, beyond_trained_length; // of the records that are not skipped
+    int64_t gaps, final_stops, replaced, replaced_records, joined;
+    double work;
+    int64_t past_full_limit;
+    bool warned_of_context;
+};
+
+// "residue" or "base"
+static inline const char *tally_unit(const struct tally *tally) {
+    return tally->recipe->model.family->tokenizer->alphabet->unit;
+}
+
+void tally_add(struct tally *tally, const struct record *record);
+
+// Warns, once, if a record is about to get full attention at a length where that fails.
+void tally_warn_of_context(struct tally *tally, const struct record *record, const struct observer *observer);
+
+// As tally_add and tally_warn_of_context, and tells of the first few skipped records.
+void tally_announce(struct tally *tally, const struct record *record, const struct observer *observer);
+
+// Tells of the lines above an input's first record, if there were any.
+void tally_announce_ignored(const struct record *first, int64_t lines, const struct observer *observer);
+
+// Tells of each kind of change in one line.
+void tally_sum_up(const struct tally *tally, const struct observer *observer);
+
+#endif

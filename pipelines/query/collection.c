@@ -1,0 +1,114 @@
+// Opens a database for reading, and settles which of its vectors are meant.
+#include "pipelines/query/collection.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipelines/engine/outputs.h"
+
+static bool is_listed(const char *list, const char *item) {
+    for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL) {
+        if (strcspn(at, ",") == strlen(item) && !strncmp(at, item, strlen(item)))
+            return true;
+    }
+    return false;
+}
+
+// A negative number counts from the model's last layer, as it does for embed.
+static enum status choose_layer(const char *asked, const char *layers, const struct collection *c, int64_t *layer,
+                                struct error *error) {
+    const char *highest = strrchr(layers, ',') ? strrchr(layers, ',') + 1 : layers;
+    const char *wanted = !asked || !strcmp(asked, "last") ? highest : asked;
+    if (strchr(wanted, ',') || !strcmp(wanted, "all"))
+        return FAIL(error, STATUS_USAGE, "--layer takes one layer at a time; %s has %s", c->path, layers);
+    const bool is_number = parse_integer(wanted, -MOST_LAYERS - 1, MOST_LAYERS, layer);
+    if (is_number && *layer < 0)
+        *layer += settings_model_layers(&c->settings) + 1;
+    return is_number && is_listed(layers, phrase_format("%d", (int)*layer).text)
+               ? STATUS_OK
+               : FAIL(error, STATUS_USAGE, "%s has no layer %s; it has %s", c->path, wanted, layers);
+}
+
+static enum status choose_kind(const struct collection_request *request, struct collection *c, struct error *error) {
+    const char *layers = settings_get(&c->settings, "layers"), *poolings = settings_get(&c->settings, "pooling");
+    const char *dim = settings_get(&c->settings, "dim");
+    int64_t width, layer;
+    if (!layers || !poolings || !dim || !parse_integer(dim, 1, 1 << 20, &width))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is %s", c->path,
+                    c->settings.count ? "damaged: its settings are not whole" : "empty; run its embed command again");
+    TRY(choose_layer(request->layer, layers, c, &layer, error));
+
+    c->has_residues = setting_is(&c->settings, "per_residue", "yes");
+    c->shape = (struct table_shape){setting_is(&c->settings, "alphabet", "dna"), (int)width};
+    c->kind = (struct vector_kind){(int)layer, (int)width, NULL};
+    if (request->per_residue && !c->has_residues)
+        return FAIL(error, STATUS_USAGE, "%s has no per-residue rows; embed into a new file with --per-residue",
+                    c->path);
+    if (request->per_residue)
+        return request->pooling ? FAIL(error, STATUS_USAGE, "give --pool or --per-residue, not both") : STATUS_OK;
+    for (int i = 0; i < POOL_COUNT && !c->kind.pooling; i++) {
+        if (is_listed(poolings, POOLING_NAMES[i]) && (!request->pooling || !strcmp(request->pooling, POOLING_NAMES[i])))
+            c->kind.pooling = POOLING_NAMES[i];
+    }
+    return c->kind.pooling ? STATUS_OK
+                           : FAIL(error, STATUS_USAGE, "%s has no pooling %s; it has %s", c->path,
+                                  request->pooling ? request->pooling : "", poolings);
+}
+
+static enum status check_comparable(const struct collection *other, const struct collection *c, struct error *error) {
+    static const char *const shared[] = {"weights_sha256", "architecture", "dim",           "strand",
+                                         "top_keys",       "trim",         "approximations"};
+    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
+        const char *value = settings_get(&other->settings, shared[i]);
+        if (!value || !setting_is(&c->settings, shared[i], value))
+            return FAIL(
+                error, STATUS_USAGE,
+                "%s and %s differ in their %s, so their vectors cannot be compared; search with the sequences instead",
+                other->path, c->path, i < 3 ? "model" : shared[i]);
+    }
+    return STATUS_OK;
+}
+
+static enum status open_collection(const struct collection_request *request, const struct observer *observer,
+                                   struct collection *c, struct error *error) {
+    bool complete;
+    TRY(store_open(request->path, STORE_READ, observer, &c->store, error));
+    TRY(store_read_settings(c->store, &c->settings, error));
+    if (request->comparable_with && c->settings.count)
+        TRY(check_comparable(request->comparable_with, c, error));
+    TRY(choose_kind(request, c, error));
+    TRY(store_is_complete(c->store, &complete, error));
+    if (!complete && request->needs_complete)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%s is incomplete; run its embed command again to finish it, or pass --allow-incomplete", c->path);
+    if (!complete)
+        observer->notice(
+            "warning: %s is incomplete, so records may be missing; run its embed command again to finish it", c->path);
+    return STATUS_OK;
+}
+
+enum status collection_open(const struct collection_request *request, const struct observer *observer,
+                            struct collection **opened, struct error *error) {
+    struct collection *collection = calloc(1, sizeof *collection);
+    if (!collection)
+        return FAIL_NO_MEMORY(error);
+    collection->path = request->path;
+    collection->is_thorough = request->is_thorough;
+    collection->contigs = json_object();
+    const enum status status =
+        collection->contigs ? open_collection(request, observer, collection, error) : FAIL_NO_MEMORY(error);
+    if (status == STATUS_OK)
+        *opened = collection;
+    else
+        collection_close(collection);
+    return status;
+}
+
+void collection_close(struct collection *collection) {
+    if (!collection)
+        return;
+    store_close(collection->store);
+    json_decref(collection->contigs);
+    free(collection);
+}

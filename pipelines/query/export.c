@@ -1,0 +1,98 @@
+// Feeds a writer with all records, or with those of a list.
+#include "pipelines/query/export.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/system.h"
+#include "io/export/writer.h"
+#include "io/text/lines.h"
+#include "pipelines/query/lookup.h"
+
+struct exporter {
+    const struct observer *observer;
+    struct fetch fetch;
+    const char *inputs[3];
+    struct writer *writer;
+    int64_t names, total;
+    double started;
+};
+
+static enum status take_rows(void *context, const struct entry *entry, struct rows rows, struct error *error) {
+    return writer_add(((struct exporter *)context)->writer, entry, rows, error);
+}
+
+static enum status end_record(void *context, const struct entry *entry, struct error *error) {
+    struct exporter *e = context;
+    if (e->observer->stop_requested())
+        return FAIL(error, STATUS_STOPPED, "stopped by a signal; nothing was written");
+    if (e->fetch.records % 256 == 0) {
+        const double share = e->total ? (double)e->fetch.records / (double)e->total : -1;
+        e->observer->progress(&(struct progress){as_things(e->fetch.records, "record").text, share,
+                                                 (system_seconds() - e->started) * (1 / share - 1)});
+    }
+    return writer_end_record(e->writer, entry, error);
+}
+
+// The name is the first word of the first cell, so a FASTA header or a table with ids in front will do.
+static enum status take_name(void *context, struct line *line, struct error *error) {
+    struct exporter *e = context;
+    char *rest = line->text, *name = line_field(&rest, '\t');
+    if (line->number == 1 && !strcmp(name, "id") && rest && !strncmp(rest, "ordinal\t", 8))
+        return STATUS_OK; // the titles of an exported table, even if a record is called id
+    if (*name == '>' && fetch_check(&e->fetch, name, error) != STATUS_OK)
+        name += 1 + strspn(name + 1, " ");
+    if (!*name)
+        return STATUS_OK;
+    const bool is_first = !e->names++, known = fetch_check(&e->fetch, name, error) == STATUS_OK;
+    if (!known && (*name == '#' || (is_first && (!strcasecmp(name, "id") || !strncasecmp(name, "id,", 3)))))
+        return STATUS_OK;
+    if (known && is_first && !strcasecmp(name, "id"))
+        e->observer->notice(
+            "warning: the list starts with \"%s\", which is a record's id, so it is not taken for a title", name);
+    if (!known && strstr(error->text, "has no id"))
+        name[strcspn(name, " ,;")] = 0;
+    return fetch_name(&e->fetch, name, error);
+}
+
+static enum status write_all(struct exporter *e, const struct export_options *options, struct error *error) {
+    const struct collection *c = e->fetch.collection;
+    struct store_counts counts = {0};
+    if (options->mean && (!options->ids || !c->kind.pooling))
+        return FAIL(error, STATUS_USAGE,
+                    "--mean gives one row for each name in --ids, so it needs that and no --per-residue");
+    TRY(writer_open(options->path, e->inputs, c->shape, !c->kind.pooling, &c->settings, &e->writer, error));
+    if (!options->ids)
+        TRY(store_check_records(c->store, &counts, error));
+    e->total = counts.done;
+    e->fetch.left_out = counts.records - counts.done;
+    TRY(options->ids ? lines_read(options->ids, 1 << 21, take_name, e, error) : fetch_all(&e->fetch, error));
+    if (!e->fetch.records)
+        return FAIL(error, STATUS_BAD_INPUT, "%s has no %s", options->ids ? options->ids : c->path,
+                    options->ids ? "ids in it" : "vectors");
+    return writer_finish(e->writer, error);
+}
+
+enum status export_vectors(const struct collection *collection, const struct export_options *options,
+                           const struct observer *observer, struct error *error) {
+    struct exporter e = {observer,
+                         {collection, options->mean, false, take_rows, end_record, .context = &e},
+                         {collection->path, options->ids},
+                         .started = system_seconds()};
+    const enum status status = write_all(&e, options, error);
+    observer->progress(NULL);
+    if (status == STATUS_OK) {
+        const char *labels = writer_labels_path(e.writer);
+        if (e.fetch.left_out)
+            observer->note("left out %s without a vector; the view records says why",
+                           as_things(e.fetch.left_out, "record").text);
+        if (e.fetch.beyond)
+            observer->note("%s past the trained length, and marked beyond_trained_length",
+                           as_things(e.fetch.beyond, "record").text);
+        observer->note("%s: %s, layer %d, %s%s%s", options->path, as_things(e.fetch.records, "record").text,
+                       collection->kind.layer, collection->kind.pooling ? collection->kind.pooling : "per residue",
+                       labels ? "; its rows are named in " : "", labels ? labels : "");
+    }
+    writer_close(e.writer);
+    return status;
+}

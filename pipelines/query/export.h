@@ -1,0 +1,16 @@
+// Writes a database's vectors to a file for other programs.
+#ifndef FATSEQ_PIPELINES_QUERY_EXPORT_H
+#define FATSEQ_PIPELINES_QUERY_EXPORT_H
+
+#include "pipelines/query/collection.h"
+
+struct export_options {
+    const char *path;
+    const char *ids; // a file of names; NULL for all records
+    bool mean;
+};
+
+enum status export_vectors(const struct collection *collection, const struct export_options *options,
+                           const struct observer *observer, struct error *error);
+
+#endif

@@ -1,0 +1,24 @@
+// The rows that a list of names stands for, as `get` and `export` give them.
+#ifndef FATSEQ_PIPELINES_QUERY_LOOKUP_H
+#define FATSEQ_PIPELINES_QUERY_LOOKUP_H
+
+#include "pipelines/query/collection.h"
+
+struct fetch {
+    const struct collection *collection;
+    bool mean;           // one row for each name
+    bool ranges_as_rows; // a name with a range gives per-residue rows, if there are any, even where others give vectors
+    rows_visitor *take_rows;
+    entry_visitor *end_record; // may be NULL
+    void *context;
+
+    int64_t records, beyond, left_out; // so far
+};
+
+// Refuses the names that fetch_name would, without reading any vector.
+enum status fetch_check(const struct fetch *fetch, const char *name, struct error *error);
+
+enum status fetch_name(struct fetch *fetch, const char *name, struct error *error);
+enum status fetch_all(struct fetch *fetch, struct error *error);
+
+#endif

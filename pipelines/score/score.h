@@ -1,0 +1,29 @@
+// Scores mutations of a protein, or whole proteins, with the language-model head.
+#ifndef FATSEQ_PIPELINES_SCORE_SCORE_H
+#define FATSEQ_PIPELINES_SCORE_SCORE_H
+
+#include "pipelines/engine/engine.h"
+#include "pipelines/input/reading.h"
+
+enum score_method { SCORE_MASKED, SCORE_WILDTYPE, SCORE_PERPLEXITY, SCORE_METHOD_COUNT };
+
+extern const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT];
+
+struct score_options {
+    struct input_options inputs;
+    struct output_request request;
+    struct device_options devices;
+    enum score_method method;
+    const char *mutations; // a file; NULL for every substitution
+    int64_t offset;        // the number that the mutations give the first residue
+    int64_t mask_every;    // see `stride` in marginals.h
+
+    // Gets each mutation and its score, or with SCORE_PERPLEXITY each id and its pseudo-perplexity. `beyond` says
+    // that the protein is past the trained length.
+    enum status (*report)(void *context, const char *name, double value, bool beyond, struct error *error);
+    void *context;
+};
+
+enum status score(const struct score_options *options, const struct observer *observer, struct error *error);
+
+#endif

@@ -1,0 +1,111 @@
+// Each shard is compared with the first that was named.
+#include "pipelines/shard/shard_set.h"
+
+#include <stdlib.h>
+
+#include "pipelines/input/split.h"
+
+struct candidate {
+    const char *path;
+    struct store *store;
+    struct settings settings;
+    struct manifest manifest;
+    struct shard_choice shard;
+};
+
+static enum status examine(struct candidate *c, struct error *error) {
+    bool complete;
+    TRY(store_open(c->path, STORE_READ, NULL, &c->store, error));
+    TRY(store_read_settings(c->store, &c->settings, error));
+    TRY(store_read_manifest(c->store, &c->manifest, error));
+    TRY(store_is_complete(c->store, &complete, error));
+    const char *shard = settings_get(&c->settings, "shard");
+    if (c->settings.count && (!shard || !shard_parse(shard, &c->shard)))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is not a shard; merge takes the files that embed --shard wrote",
+                    c->path);
+    if (!complete || !*c->manifest.split.text)
+        return FAIL(error, STATUS_BAD_INPUT, "%s is unfinished; run its task again to finish it", c->path);
+    return STATUS_OK;
+}
+
+static enum status start_set(struct shard_set *set, struct candidate *first, struct error *error) {
+    set->files = calloc(first->shard.count, sizeof *set->files);
+    set->paths = calloc(first->shard.count + 1, sizeof *set->paths);
+    if (!set->files || !set->paths)
+        return FAIL_NO_MEMORY(error);
+    set->count = first->shard.count;
+    for (int i = 0; i < first->settings.count; i++) {
+        if (strcmp(first->settings.entries[i].key, "shard") != 0)
+            settings_add(&set->settings, first->settings.entries[i].key, "%s", first->settings.entries[i].value);
+    }
+    set->manifest = first->manifest;
+    first->manifest.paths.items = NULL;
+    first->manifest.paths.count = 0;
+    return STATUS_OK;
+}
+
+static enum status admit(struct shard_set *set, struct candidate *c, const char *first, struct error *error) {
+    TRY(examine(c, error));
+    if (!set->count)
+        TRY(start_set(set, c, error));
+    const char *key = settings_difference(&c->settings, &set->settings, false),
+               *own = key ? settings_get(&c->settings, key) : NULL;
+    if (key)
+        return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: its %s is %s, not %s", c->path, first, key,
+                    own ? own : "unset", settings_get(&set->settings, key));
+    if (c->shard.count != set->count)
+        return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: it is one of %d shards, not of %d", c->path, first,
+                    c->shard.count, set->count);
+    if (strcmp(c->manifest.split.text, set->manifest.split.text) != 0)
+        return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: it was split from other input", c->path, first);
+    if (set->paths[c->shard.index])
+        return FAIL(error, STATUS_BAD_INPUT, "%s repeats %s: both are shard %d/%d", c->path, set->paths[c->shard.index],
+                    c->shard.index, set->count);
+    set->paths[c->shard.index] = c->path;
+    store_close(c->store); // this may still bring a killed task's log into the file
+    c->store = NULL;
+    set->bytes += stat(c->path, &set->files[c->shard.index]) == 0 ? (double)set->files[c->shard.index].st_size : 0;
+    return STATUS_OK;
+}
+
+static enum status refuse_missing(const struct shard_set *set, struct error *error) {
+    struct phrase list = {""};
+    int missing = 0;
+    for (int i = 0; i < set->count; i++) {
+        if (!set->paths[i] && missing++ < 8)
+            list = phrase_format("%s%s%d", list.text, missing > 1 ? ", " : "", i);
+    }
+    return missing ? FAIL(error, STATUS_BAD_INPUT, "%s of %d missing: %s%s; name them all",
+                          as_things(missing, "shard").text, set->count, list.text, missing > 8 ? ", ..." : "")
+                   : STATUS_OK;
+}
+
+enum status shard_set_open(char *const *paths, int count, struct shard_set *set, struct error *error) {
+    struct candidate *candidate = malloc(sizeof *candidate);
+    enum status status = candidate ? STATUS_OK : FAIL_NO_MEMORY(error);
+    for (int i = 0; status == STATUS_OK && i < count; i++) {
+        *candidate = (struct candidate){.path = paths[i]};
+        status = admit(set, candidate, paths[0], error);
+        store_close(candidate->store);
+        manifest_free(&candidate->manifest);
+    }
+    free(candidate);
+    return status == STATUS_OK ? refuse_missing(set, error) : status;
+}
+
+enum status shard_set_read(const struct shard_set *set, int shard, struct store **opened, struct error *error) {
+    const struct stat *was = &set->files[shard];
+    struct stat is;
+    TRY(store_open(set->paths[shard], STORE_READ, NULL, opened, error));
+    if (!stat(set->paths[shard], &is) && is.st_ino == was->st_ino && is.st_size == was->st_size &&
+        is.st_mtim.tv_sec == was->st_mtim.tv_sec && is.st_mtim.tv_nsec == was->st_mtim.tv_nsec)
+        return STATUS_OK;
+    store_close(*opened);
+    return FAIL(error, STATUS_FAILED, "%s changed during the merge; run the same command again", set->paths[shard]);
+}
+
+void shard_set_close(struct shard_set *set) {
+    free(set->files);
+    free(set->paths);
+    manifest_free(&set->manifest);
+}

@@ -1,0 +1,27 @@
+// All the finished shards of one split. None stays open, since there may be thousands.
+#ifndef FATSEQ_PIPELINES_SHARD_SHARD_SET_H
+#define FATSEQ_PIPELINES_SHARD_SHARD_SET_H
+
+#include <sys/stat.h>
+
+#include "io/store/merging.h"
+
+// Starts zeroed.
+struct shard_set {
+    int count;
+    const char **paths;       // by the shards' numbers, and then NULL
+    struct stat *files;       // as they were when they were examined
+    struct settings settings; // without the shard's number
+    struct manifest manifest;
+    double bytes;
+};
+
+// Refuses shards that are missing, unfinished, repeated or mismatched, by name. The paths must outlive the set.
+enum status shard_set_open(char *const *paths, int count, struct shard_set *set, struct error *error);
+
+// Opens one for reading, unless it has changed since.
+enum status shard_set_read(const struct shard_set *set, int shard, struct store **opened, struct error *error);
+
+void shard_set_close(struct shard_set *set);
+
+#endif

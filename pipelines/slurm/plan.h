@@ -1,0 +1,19 @@
+// Checks the input and writes each shard's piece of it, in one pass.
+#ifndef FATSEQ_PIPELINES_SLURM_PLAN_H
+#define FATSEQ_PIPELINES_SLURM_PLAN_H
+
+#include "pipelines/input/reading.h"
+#include "pipelines/slurm/folder.h"
+
+struct plan_options {
+    struct input_options inputs;
+    double shard_work; // with `most_shards`, sets the folder's number of shards if that is 0
+    int most_shards;
+    bool strict; // a skipped record is bad input
+};
+
+// Starts afresh. Also sets how long the merge may take.
+enum status plan(struct folder *folder, const struct recipe *recipe, const struct plan_options *options,
+                 const struct observer *observer, struct error *error);
+
+#endif
