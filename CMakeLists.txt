@@ -29,7 +29,7 @@ pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE FATSEQ_VERSION="${PROJECT_VERSION}")
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wstrict-prototypes;-Wvla;-Wformat=2>")
-add_compile_options($<$<COMPILE_LANGUAGE:C>:-fopenmp-simd>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fopenmp-simd;-UNDEBUG>") # a crash is better than a wrong vector
 if(FATSEQ_WERROR)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()
@@ -45,9 +45,15 @@ if(FATSEQ_FUZZ)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=fuzzer-no-link>)
 endif()
 
-# One library for each layer. Each links only to those below it.
+# One library for each layer, of all the C files in its folder. Each links only to those below it.
 
-add_library(base STATIC base/array.c base/error.c base/queue.c base/system.c base/tensor.c base/text.c)
+foreach(layer base io kernels model pipelines app)
+    file(GLOB_RECURSE ${layer}_sources CONFIGURE_DEPENDS ${layer}/*.c)
+endforeach()
+list(FILTER io_sources EXCLUDE REGEX "/hdf5_module.c$")
+list(FILTER kernels_sources EXCLUDE REGEX "/vector.c$")
+
+add_library(base STATIC ${base_sources})
 target_link_libraries(base PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH module_directory ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/fatseq)
 target_compile_definitions(base PRIVATE FATSEQ_MODULE_DIRECTORY="${module_directory}")
@@ -55,14 +61,7 @@ target_compile_definitions(base PRIVATE FATSEQ_MODULE_DIRECTORY="${module_direct
 include(cmake/embed_text.cmake)
 embed_text(io/store/schema.sql STORE_SCHEMA schema_source)
 embed_text(io/store/upgrade.sql STORE_UPGRADE upgrade_source)
-add_library(io STATIC
-    io/table/bed.c io/checkpoint/checkpoint.c io/file/digest.c io/file/draft.c io/sequence/genome.c io/sequence/header.c io/hub/http.c io/hub/hub.c io/text/json.c io/text/lines.c
-    io/table/mutations.c io/checkpoint/pickle.c io/sequence/piece.c io/slurm/process.c io/file/publish.c io/sequence/record.c io/checkpoint/safetensors.c io/sequence/reader.c io/slurm/slurm.c
-    io/text/stream.c io/checkpoint/torch_file.c io/text/gzip.c io/hub/cache.c io/text/lookahead.c io/checkpoint/mapped_file.c
-    io/export/table.c io/export/writer.c
-    io/store/file.c io/store/merging.c io/store/reading.c io/store/records.c io/store/results.c io/store/reuse.c
-    io/store/runs.c
-    io/store/settings.c io/store/sql.c io/store/statement.c io/store/summary.c io/store/checks.c ${schema_source} ${upgrade_source})
+add_library(io STATIC ${io_sources} ${schema_source} ${upgrade_source})
 target_link_libraries(io PUBLIC base PkgConfig::IO)
 include(cmake/find_zlib.cmake)
 
@@ -76,9 +75,7 @@ else()
     message(STATUS "libhdf5 is missing, so fatseq will not export HDF5.")
 endif()
 
-add_library(kernels STATIC
-    kernels/devices.c kernels/cpu/attend.c kernels/cpu/cpu.c kernels/cpu/linear.c kernels/cpu/neighbours.c
-    kernels/cpu/steps.c)
+add_library(kernels STATIC ${kernels_sources})
 target_link_libraries(kernels PUBLIC base PRIVATE PkgConfig::BLAS OpenMP::OpenMP_C)
 function(add_vector_kernels name)
     add_library(vector_${name} OBJECT kernels/cpu/vector.c)
@@ -96,28 +93,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_vector_kernels(avx512 -DVECTOR_AVX512 -mavx512f -mfma)
 endif()
 
-add_library(model STATIC
-    model/tokenizer/alphabet.c model/catalog.c model/description.c model/encoder.c model/families/family.c model/head.c model/model.c
-    model/source.c model/synthetic.c model/tensors.c model/tokenizer/tokenizer.c)
+add_library(model STATIC ${model_sources})
 target_link_libraries(model PUBLIC kernels io)
 
 embed_text(pipelines/query/report.html REPORT_PAGE report_source)
-add_library(pipelines STATIC
-    pipelines/engine/batch.c pipelines/diagnose/check.c pipelines/input/cleaning.c pipelines/query/collection.c pipelines/engine/worker.c
-    pipelines/engine/context.c pipelines/engine/engine.c pipelines/embed/loop.c pipelines/embed/embed.c pipelines/input/estimate.c pipelines/query/export.c
-    pipelines/query/lookup.c pipelines/input/record_stream.c pipelines/setup/loaded_model.c pipelines/score/marginals.c pipelines/shard/merge.c
-    pipelines/engine/outputs.c pipelines/engine/packer.c pipelines/query/projection.c pipelines/input/reading.c pipelines/setup/run_config.c
-    pipelines/query/report.c pipelines/score/score.c pipelines/search/search.c pipelines/query/selection.c pipelines/shard/shard_set.c
-    pipelines/search/similarity.c pipelines/input/split.c pipelines/input/summary.c pipelines/diagnose/benchmark.c
-    pipelines/slurm/admission.c pipelines/slurm/options.c pipelines/slurm/survey.c
-    pipelines/slurm/control.c pipelines/slurm/folder.c pipelines/slurm/job.c pipelines/slurm/plan.c
-    pipelines/slurm/scripts.c pipelines/slurm/submit.c ${report_source})
+add_library(pipelines STATIC ${pipelines_sources} ${report_source})
 target_link_libraries(pipelines PUBLIC model)
 
-add_executable(fatseq
-    app/bench.c app/check.c app/console.c app/doctor.c app/embed.c app/export.c app/flags.c app/get.c app/help.c
-    app/info.c app/main.c app/merge.c app/models.c app/report.c app/score.c app/search.c app/slurm.c
-    app/slurm_jobs.c app/slurm_status.c app/sql.c app/table.c app/bus_error.c app/idle_threads.c)
+add_executable(fatseq ${app_sources})
 target_link_libraries(fatseq PRIVATE pipelines)
 install(TARGETS fatseq)
 

@@ -20,20 +20,20 @@ static enum status bench_head_size(const struct arguments *arguments, struct bac
     const int32_t length = number_or(arguments, FLAG_LENGTH, on_cpu ? 2048 : 16384);
     const int32_t tokens = number_or(arguments, FLAG_BATCH_TOKENS, on_cpu ? 2048 : 32768);
     const int32_t sequences = tokens > length ? tokens / length : 1;
-    config.heads = (int32_t)arguments->numbers[FLAG_HEADS];
-    config.width = config.hidden = config.heads * size;
-    if (!backend_supports_head_size(size) || config.width % 16)
+    const int32_t heads = (int32_t)arguments->numbers[FLAG_HEADS];
+    config.layer = (struct layer_shape){heads * size, heads, size, .hidden = heads * size};
+    if (!backend_supports_head_size(size) || config.layer.width % 16)
         return FAIL(error, STATUS_USAGE, "--head-size is 16, 24 (with an even --heads), 32, 48, 64 or 128");
     struct attention_trial t;
     TRY(trial_attention(config, length, sequences, &t, error));
     if (!rows) {
         printf("%s: %d x %d tokens, %d heads of %-3d %9.3f ms %7.4g TFLOP/s  error %.1e\n", t.device, sequences, length,
-               config.heads, size, 1e3 * t.seconds, t.teraflops, t.relative_error);
+               heads, size, 1e3 * t.seconds, t.teraflops, t.relative_error);
         return STATUS_OK;
     }
     // clang-format off
     json_t *row = json_pack("{ss si si si si sf sf sf sf sf sI}",
-        "device", t.device, "head_size", size, "heads", config.heads, "length", length, "sequences", sequences,
+        "device", t.device, "head_size", size, "heads", heads, "length", length, "sequences", sequences,
         "seconds", t.seconds, "teraflops", t.teraflops, "relative_error", t.relative_error, "cosine", t.cosine,
         "mean_squared_error", t.mean_squared_error, "peak_gpu_memory", (json_int_t)t.usage.peak_memory);
     // clang-format on

@@ -21,26 +21,70 @@ enum precision { PRECISION_MIXED, PRECISION_FP32, PRECISION_FP8, PRECISION_COUNT
 
 enum pooling { POOL_MEAN, POOL_CLS, POOL_MAX, POOL_COUNT };
 
+enum norm_kind {
+    NORM_LAYER, // takes a row's mean off, and divides by its deviation
+    NORM_RMS,   // divides by its root mean square
+};
+
+enum activation {
+    ACTIVATION_GELU,   // in its erf form
+    ACTIVATION_SWIGLU, // the layer has two parts: SiLU of the first, times the second
+};
+
+enum positions {
+    POSITIONS_ROTARY,  // Q and K are rotated
+    POSITIONS_LEARNED, // they are part of the embedding, so a layer does nothing
+};
+
+// What all the layers of a model have in common. A back end is free to fuse any of it into its products.
+struct layer_shape {
+    int32_t width, heads, head_size, hidden;
+    enum norm_kind norm;
+    enum activation activation;
+    enum positions positions;
+};
+
+static inline int32_t attention_width(struct layer_shape layer) {
+    return layer.heads * layer.head_size;
+}
+
 enum slot {
     SLOT_STREAM,  // [tokens][width], the residual stream
     SLOT_NORMED,  // [tokens][width]
     SLOT_QKV,     // [tokens][3][heads][head size]; see LINEAR_QKV
-    SLOT_CONTEXT, // [tokens][width]
+    SLOT_CONTEXT, // [tokens][heads][head size]
     SLOT_HIDDEN,  // [tokens][hidden]
 };
 
+static inline int32_t slot_columns(struct layer_shape layer, enum slot slot) {
+    return slot == SLOT_QKV       ? 3 * attention_width(layer)
+           : slot == SLOT_CONTEXT ? attention_width(layer)
+           : slot == SLOT_HIDDEN  ? layer.hidden
+                                  : layer.width;
+}
+
 enum linear_role {
-    // NORMED -> QKV. Q and K are rotated, with rotary pair i moved to elements 2i and 2i + 1 of its head, and Q is
-    // multiplied by log2(e) / sqrt(head size), so that a score is a plain dot product in log2 units.
+    // NORMED -> QKV. Elements i and i + head size / 2 of each head of Q and K move to 2i and 2i + 1, where rotary
+    // positions
+    // turn them as a pair. Q is multiplied by log2(e) / sqrt(head size), so that a score is a dot product in log2
+    // units.
     LINEAR_QKV,
-    LINEAR_OUT,   // STREAM += CONTEXT
-    LINEAR_UP,    // NORMED -> HIDDEN, through the erf form of GELU
-    LINEAR_GATED, // NORMED -> HIDDEN, as SiLU of the first part times the second
-    LINEAR_DOWN,  // STREAM += HIDDEN
+    LINEAR_OUT,  // STREAM += CONTEXT
+    LINEAR_UP,   // NORMED -> HIDDEN, through the activation
+    LINEAR_DOWN, // STREAM += HIDDEN
 };
 
-static inline int linear_parts(enum linear_role role) {
-    return role == LINEAR_QKV ? 3 : role == LINEAR_GATED ? 2 : 1;
+static inline enum slot linear_input(enum linear_role role) {
+    return role == LINEAR_OUT ? SLOT_CONTEXT : role == LINEAR_DOWN ? SLOT_HIDDEN : SLOT_NORMED;
+}
+
+static inline int linear_parts(struct layer_shape layer, enum linear_role role) {
+    return role == LINEAR_QKV ? 3 : role == LINEAR_UP && layer.activation == ACTIVATION_SWIGLU ? 2 : 1;
+}
+
+// The outputs of each part.
+static inline int32_t linear_outputs(struct layer_shape layer, enum linear_role role) {
+    return role == LINEAR_QKV ? attention_width(layer) : role == LINEAR_UP ? layer.hidden : layer.width;
 }
 
 // Where a norm is optional, one with no weight data is absent.
@@ -52,7 +96,7 @@ struct norm_weights {
 struct linear_weights {
     enum linear_role role;
     struct tensor weight[3], bias[3]; // [outputs][inputs] and [outputs], for each part
-    const float *frequencies;         // LINEAR_QKV: radians a position, for each of head size / 2 pairs
+    const float *frequencies;         // LINEAR_QKV, rotary: radians a position, for each of head size / 2 pairs
     struct norm_weights norms[2];     // LINEAR_QKV, optional: of Q and of K, across all heads, before the rotation
     float scale;                      // LINEAR_OUT and LINEAR_DOWN: multiplies what they add
 };
@@ -99,8 +143,7 @@ struct interrupt {
 };
 
 struct backend_config {
-    int32_t width, heads, hidden;
-    bool gated; // the layers have LINEAR_GATED, and not LINEAR_UP
+    struct layer_shape layer;
     struct attention_rule attention;
     enum precision precision; // the CPU computes in fp32 whatever this says
     int device;               // CUDA: which GPU

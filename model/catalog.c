@@ -5,7 +5,7 @@
 
 // clang-format off
 #define SHAPE(family, layers, width, heads, hidden, vocabulary, tokens, epsilon, ...) \
-    {&(family), layers, width, heads, hidden, vocabulary, tokens, epsilon, 10000, __VA_ARGS__}
+    {&(family), layers, width, heads, (width) / (heads), hidden, vocabulary, tokens, epsilon, 10000, __VA_ARGS__}
 #define ESM2_SHAPE(layers, width, heads) SHAPE(ESM2, layers, width, heads, 4 * (width), 33, 1024, 1e-5F, 1, true, false, .first_position = 2)
 #define ESM1_SHAPE(embedding_norm) SHAPE(ESM1, 33, 1280, 20, 5120, 33, 1024, 1e-5F, 1, true, embedding_norm, .first_position = 2)
 #define ESMC_SHAPE(layers, width, hidden, scale) SHAPE(ESMC, layers, width, (width) / 64, hidden, 64, 2048, 1e-5F, scale, false, false, .first_position = 0)

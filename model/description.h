@@ -11,7 +11,7 @@ enum presence { UNSTATED, PRESENT, ABSENT };
 
 struct model_description {
     const struct model_family *family;
-    int32_t layers, width, heads, hidden, vocabulary;
+    int32_t layers, width, heads, head_size, hidden, vocabulary;
     int32_t trained_tokens; // in a sequence, special ones included; with learned positions, also the most it can take
     float norm_epsilon, rotary_base;
     float branch_scale; // multiplies what each half of a layer adds to the stream
@@ -24,6 +24,8 @@ struct model_description {
 
 // Reads a config.json, and refuses an architecture that the forward pass does not run.
 enum status description_read(const char *path, struct model_description *description, struct error *error);
+
+struct layer_shape description_layer(const struct model_description *description);
 
 // How many tokens of letters fit in the trained length.
 int32_t description_span(const struct model_description *description);

@@ -62,7 +62,7 @@ enum status encoder_forward(struct encoder *encoder, const struct packed_batch *
 static void hold_layer(const struct model *model, const struct layer_weights *layer, bool held) {
     const struct linear_weights *const linears[] = {&layer->qkv, &layer->attention_out, &layer->up, &layer->down};
     for (int i = 0; i < 4 && model_is_sharded(model); i++) {
-        for (int part = 0; part < linear_parts(linears[i]->role); part++)
+        for (int part = 0; part < linear_parts(description_layer(&model->description), linears[i]->role); part++)
             checkpoint_hold(&linears[i]->weight[part], held);
     }
 }
@@ -95,10 +95,7 @@ enum status encoder_open(const struct model *model, struct backend_config config
     if (!encoder)
         return FAIL_NO_MEMORY(error);
     encoder->model = model;
-    config.width = model->description.width;
-    config.heads = model->description.heads;
-    config.hidden = model->description.hidden;
-    config.gated = model->description.family->gated;
+    config.layer = description_layer(&model->description);
     enum status status = devices_open(&config, &encoder->backend, error);
     if (status == STATUS_OK)
         status = load(encoder, model, config.interrupt, depth, error);
@@ -116,7 +113,7 @@ enum status encoder_open(const struct model *model, struct backend_config config
 void encoder_tokenize(const struct encoder *encoder, const char *letters, int64_t length, bool reverse,
                       int32_t *tokens) {
     const struct model *model = encoder->model;
-    tokenizer_encode(model->description.family->tokenizer, &model->vocabulary, letters, length, reverse, tokens);
+    model->description.family->tokenizer->encode(&model->vocabulary, letters, length, reverse, tokens);
 }
 
 int32_t encoder_frame(const struct encoder *encoder, const int32_t *tokens, int32_t count, int32_t *out) {

@@ -12,13 +12,13 @@ struct tap {
 
 struct encoder;
 
-// Loads the first `depth` layers. The model fills in the shapes of `config`, and must outlive the encoder.
+// Loads the first `depth` layers. The model fills in `config.layer`, and must outlive the encoder.
 enum status encoder_open(const struct model *model, struct backend_config config, int depth, struct encoder **opened,
                          struct error *error);
 
 struct backend *encoder_backend(const struct encoder *encoder);
 
-// Writes tokenizer_count() tokens.
+// Writes the tokens that the tokenizer counts.
 void encoder_tokenize(const struct encoder *encoder, const char *letters, int64_t length, bool reverse,
                       int32_t *tokens);
 

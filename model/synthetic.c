@@ -18,9 +18,10 @@ static struct tensor draw(struct supply *supply, int rows, int columns, float me
     return tensor;
 }
 
-static struct linear_weights draw_linear(struct supply *supply, enum linear_role role, int outputs, int inputs) {
+static struct linear_weights draw_linear(struct supply *supply, struct layer_shape layer, enum linear_role role) {
+    const int outputs = linear_outputs(layer, role), inputs = slot_columns(layer, linear_input(role));
     struct linear_weights linear = {.role = role};
-    for (int part = 0; part < linear_parts(role); part++) {
+    for (int part = 0; part < linear_parts(layer, role); part++) {
         linear.weight[part] = draw(supply, outputs, inputs, 0, 1 / sqrtf((float)inputs));
         linear.bias[part] = draw(supply, 1, outputs, 0, 0.1F);
     }
@@ -29,12 +30,14 @@ static struct linear_weights draw_linear(struct supply *supply, enum linear_role
 
 enum status synthetic_model(const struct model_description *d, struct model **made, struct error *error) {
     const struct model_family *family = d->family;
-    const int positions = family->learned_positions ? d->trained_tokens : 0, pairs = d->width / d->heads / 2;
+    const int positions = family->positions == POSITIONS_LEARNED ? d->trained_tokens : 0, pairs = d->head_size / 2;
+    const struct layer_shape shape = description_layer(d);
+    const int inner = attention_width(shape);
     struct model *model = calloc(1, sizeof *model);
     if (model) {
-        model->owned =
-            calloc((size_t)d->width * (4 * d->width + 3 * d->hidden + d->vocabulary + positions + 9) + 2 * d->hidden,
-                   sizeof(float));
+        model->owned = calloc((size_t)d->width * (4 * inner + 3 * d->hidden + d->vocabulary + positions + 4) +
+                                  7 * inner + 2 * d->hidden,
+                              sizeof(float));
         model->layers = calloc(d->layers, sizeof *model->layers);
     }
     if (!model || !model->owned || !model->layers) {
@@ -54,16 +57,16 @@ enum status synthetic_model(const struct model_description *d, struct model **ma
     model->final_norm.bias = draw(&supply, 1, d->width, 0, 0.1F);
     model->final_norm.epsilon = d->norm_epsilon;
     layer->attention_norm = layer->feed_forward_norm = model->final_norm;
-    layer->qkv = draw_linear(&supply, LINEAR_QKV, d->width, d->width);
-    layer->attention_out = draw_linear(&supply, LINEAR_OUT, d->width, d->width);
+    layer->qkv = draw_linear(&supply, shape, LINEAR_QKV);
+    layer->attention_out = draw_linear(&supply, shape, LINEAR_OUT);
     if (d->embedding_norm)
         model->embedding.norm = model->final_norm;
-    if (family->layouts[0]->head_norms[0]) {
-        layer->qkv.norms[0] = layer->qkv.norms[1] = model->final_norm;
-        layer->qkv.norms[1].weight = draw(&supply, 1, d->width, 1, 0.1F);
+    for (int part = 0; part < 2 && family->layouts[0]->head_norms[0]; part++) {
+        layer->qkv.norms[part] = (struct norm_weights){draw(&supply, 1, inner, 1, 0.1F), .epsilon = d->norm_epsilon};
+        layer->qkv.norms[part].bias = draw(&supply, 1, inner, 0, 0.1F);
     }
-    layer->up = draw_linear(&supply, family->gated ? LINEAR_GATED : LINEAR_UP, d->hidden, d->width);
-    layer->down = draw_linear(&supply, LINEAR_DOWN, d->width, d->hidden);
+    layer->up = draw_linear(&supply, shape, LINEAR_UP);
+    layer->down = draw_linear(&supply, shape, LINEAR_DOWN);
     layer->attention_out.scale = layer->down.scale = d->branch_scale;
     for (int i = 0; i < pairs && !positions; i++)
         layer->frequencies[i] = powf(d->rotary_base, (float)-i / (float)pairs);
@@ -81,6 +84,7 @@ struct model_description synthetic_shape(const struct model_family *family, int3
                                       layers,
                                       width,
                                       heads,
+                                      head_size,
                                       4 * width,
                                       family->tokenizer->widest == 1 ? 33 : 4105,
                                       4096,

@@ -40,24 +40,26 @@ static enum status find_bias(const struct lookup *lookup, const char *name, cons
 }
 
 // Some releases of transformers save a norm's tensors as gamma and beta.
-static enum status find_norm(const struct lookup *lookup, const char *name, bool has_bias, struct norm_weights *norm) {
+static enum status find_norm(const struct lookup *lookup, const char *name, bool has_bias, int32_t width,
+                             struct norm_weights *norm) {
     const struct model_description *d = &lookup->model->description;
     const bool greek = has_tensor(lookup, name, "gamma");
     norm->epsilon = d->norm_epsilon;
-    TRY(find_tensor(lookup, name, greek ? "gamma" : "weight", 0, d->width, &norm->weight));
-    return find_bias(lookup, name, greek ? "beta" : "bias", has_bias, d->width, &norm->bias);
+    TRY(find_tensor(lookup, name, greek ? "gamma" : "weight", 0, width, &norm->weight));
+    return find_bias(lookup, name, greek ? "beta" : "bias", has_bias && d->family->norm == NORM_LAYER, width,
+                     &norm->bias);
 }
 
 static enum status find_linear(const struct lookup *lookup, const char *const *names, enum linear_role role,
                                struct linear_weights *linear) {
     const struct model_description *d = &lookup->model->description;
-    const bool rises = role == LINEAR_UP || role == LINEAR_GATED;
-    const bool feeds_forward = rises || role == LINEAR_DOWN;
+    const struct layer_shape layer = description_layer(d);
+    const bool feeds_forward = role == LINEAR_UP || role == LINEAR_DOWN;
     const enum presence stated = feeds_forward ? d->feed_forward_biases : d->attention_biases;
     const bool has_bias =
         stated == PRESENT || (feeds_forward ? d->family->feed_forward_biases : d->family->attention_biases);
-    const int outputs = rises ? d->hidden : d->width, inputs = role == LINEAR_DOWN ? d->hidden : d->width;
-    const int parts = linear_parts(role), slices = parts > 1 && !strcmp(names[0], names[1]) ? parts : 1;
+    const int outputs = linear_outputs(layer, role), inputs = slot_columns(layer, linear_input(role));
+    const int parts = linear_parts(layer, role), slices = parts > 1 && !strcmp(names[0], names[1]) ? parts : 1;
     linear->role = role;
     linear->scale = d->branch_scale;
     for (int part = 0; part < parts; part++) {
@@ -78,11 +80,11 @@ static enum status find_linear(const struct lookup *lookup, const char *const *n
 static enum status find_frequencies(const struct lookup *layer, const struct lookup *top, float *frequencies) {
     const struct model_description *d = &top->model->description;
     const struct tensor_names *names = top->model->names;
-    const int pairs = d->width / d->heads / 2;
+    const int pairs = d->head_size / 2;
     const struct lookup any_layer = {top->model, phrase_format("%s%s*.", top->scope.text, names->layer), top->error};
     const struct lookup *places[] = {layer, &any_layer, top};
-    if (d->family->learned_positions)
-        return STATUS_OK; // frequencies of zero turn nothing
+    if (d->family->positions != POSITIONS_ROTARY)
+        return STATUS_OK;
     for (size_t i = 0; i < 3 && !d->rescaled; i++) {
         const char *name = places[i] == top ? names->shared_frequencies : names->layer_frequencies;
         struct tensor stored;
@@ -106,14 +108,15 @@ static struct lookup in_layer(const struct lookup *top, int index) {
 
 static enum status find_layer(const struct lookup *top, int index, struct layer_weights *weights) {
     const struct tensor_names *names = top->model->names;
+    const struct model_description *d = &top->model->description;
     const struct lookup layer = in_layer(top, index);
-    TRY(find_norm(&layer, names->attention_norm, true, &weights->attention_norm));
+    TRY(find_norm(&layer, names->attention_norm, true, d->width, &weights->attention_norm));
     TRY(find_linear(&layer, names->qkv, LINEAR_QKV, &weights->qkv));
     for (int part = 0; part < 2 && names->head_norms[part]; part++)
-        TRY(find_norm(&layer, names->head_norms[part], false, &weights->qkv.norms[part]));
+        TRY(find_norm(&layer, names->head_norms[part], false, d->heads * d->head_size, &weights->qkv.norms[part]));
     TRY(find_linear(&layer, &names->attention_out, LINEAR_OUT, &weights->attention_out));
-    TRY(find_norm(&layer, names->feed_forward_norm, true, &weights->feed_forward_norm));
-    TRY(find_linear(&layer, names->up, top->model->description.family->gated ? LINEAR_GATED : LINEAR_UP, &weights->up));
+    TRY(find_norm(&layer, names->feed_forward_norm, true, d->width, &weights->feed_forward_norm));
+    TRY(find_linear(&layer, names->up, LINEAR_UP, &weights->up));
     TRY(find_linear(&layer, &names->down, LINEAR_DOWN, &weights->down));
     weights->qkv.frequencies = weights->frequencies;
     return find_frequencies(&layer, top, weights->frequencies);
@@ -125,18 +128,18 @@ static enum status find_embedding(const struct lookup *top, struct embedding_wei
     if (d->dropped_token && d->dropped_token != top->model->vocabulary.mask)
         return FAIL(top->error, STATUS_BAD_INPUT, "%s: mask_token_id in config.json is %d, but <mask> is token %d",
                     top->model->source.name, d->dropped_token, top->model->vocabulary.mask);
-    if (d->family->learned_positions &&
+    if (d->family->positions == POSITIONS_LEARNED &&
         vocabulary_uses(d->family->tokenizer, &top->model->vocabulary, d->first_position - 1))
         return FAIL(top->error, STATUS_BAD_INPUT, "%s: pad_token_id in config.json is %d, which is not padding",
                     top->model->source.name, d->first_position - 1);
     embedding->dropped_token = d->token_dropout ? top->model->vocabulary.mask : -1;
     TRY(find_tensor(top, names->embeddings, "weight", d->vocabulary, d->width, &embedding->tokens));
-    if (d->family->learned_positions) {
+    if (d->family->positions == POSITIONS_LEARNED) {
         struct tensor table;
         TRY(find_tensor(top, names->positions, "weight", d->first_position + d->trained_tokens, d->width, &table));
         embedding->positions = tensor_slice(&table, d->first_position, d->trained_tokens);
     }
-    return d->embedding_norm ? find_norm(top, names->embedding_norm, true, &embedding->norm) : STATUS_OK;
+    return d->embedding_norm ? find_norm(top, names->embedding_norm, true, d->width, &embedding->norm) : STATUS_OK;
 }
 
 // Picks the layout and the prefix under which the embeddings are. Without any, the first name will be missed.
@@ -180,13 +183,13 @@ enum status model_find_tensors(struct model *model, struct error *error) {
     choose_names(&top);
     TRY(refuse_strangers(&top, false));
     model->layers = calloc(d->layers, sizeof *model->layers);
-    model->owned = calloc(3 * d->width + 2 * d->hidden, sizeof *model->owned);
+    model->owned = calloc(d->width + 3 * d->heads * d->head_size + 2 * d->hidden, sizeof *model->owned);
     if (!model->layers || !model->owned)
         return FAIL_NO_MEMORY(error);
     TRY(find_embedding(&top, &model->embedding));
     for (int i = 0; i < d->layers; i++)
         TRY(find_layer(&top, i, &model->layers[i]));
-    TRY(find_norm(&top, model->names->final_norm, d->family->final_bias, &model->final_norm));
+    TRY(find_norm(&top, model->names->final_norm, d->family->final_bias, d->width, &model->final_norm));
     return refuse_strangers(&top, true);
 }
 
@@ -199,7 +202,7 @@ enum status model_find_head(struct model *model, struct head_weights *head, stru
                     model->source.name);
     TRY(find_tensor(&root, names->head_dense, "weight", d->width, d->width, &head->dense));
     TRY(find_tensor(&root, names->head_dense, "bias", 0, d->width, &head->dense_bias));
-    TRY(find_norm(&root, names->head_norm, true, &head->norm));
+    TRY(find_norm(&root, names->head_norm, true, d->width, &head->norm));
     head->decoder = model->embedding.tokens; // tied, unless it is there
     if (d->own_decoder == PRESENT || has_tensor(&root, names->decoder, "weight"))
         TRY(find_tensor(&root, names->decoder, "weight", d->vocabulary, d->width, &head->decoder));

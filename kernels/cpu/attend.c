@@ -39,7 +39,7 @@ static void choose_tiles(const struct head *head, int block, int keep, uint64_t 
 // Returns false without memory.
 static bool attend_tile(const struct cpu_backend *cpu, const struct tile *tile, int h) {
     const struct attention_rule rule = cpu->config.attention;
-    const size_t width = cpu->config.width;
+    const size_t width = attention_width(cpu->config.layer);
     const int tiles = tiles_of(tile->length), keep = rule_tiles(rule, tile->length);
     uint64_t *ranks = keep < tiles ? malloc(tiles * (sizeof *ranks + sizeof(bool))) : NULL;
     if (keep < tiles && !ranks)
@@ -49,9 +49,9 @@ static bool attend_tile(const struct cpu_backend *cpu, const struct tile *tile, 
         .q = cpu_head_row(cpu, 0, h, tile->start),
         .k = cpu_head_row(cpu, 1, h, tile->start),
         .v = cpu_head_row(cpu, 2, h, tile->start),
-        .out = cpu->narrow + tile->start * width + (size_t)h * cpu->head_size,
+        .out = cpu->narrow + tile->start * width + (size_t)h * cpu->config.layer.head_size,
         .out_stride = width,
-        .size = cpu->head_size,
+        .size = cpu->config.layer.head_size,
         .length = tile->length,
         .reach = rule_reach(rule, tile->length),
         .top_keys = rule.exact ? rule_keys(rule, tile->length) : tile->length,
@@ -73,7 +73,7 @@ void cpu_attend(struct backend *backend) {
         return;
     int failures = 0;
 #pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads) reduction(+ : failures)
-    for (int i = 0; i < cpu->config.heads * cpu->tile_count; i++)
+    for (int i = 0; i < cpu->config.layer.heads * cpu->tile_count; i++)
         failures += !attend_tile(cpu, &cpu->tiles[i % cpu->tile_count], i / cpu->tile_count);
     if (failures)
         (void)FAIL_NO_MEMORY(&cpu->failure);

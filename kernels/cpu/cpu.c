@@ -99,7 +99,9 @@ static void *keep_copy(struct cpu_backend *cpu, const void *value, size_t bytes)
 }
 
 static struct backend_norm norm_of(struct cpu_backend *cpu, const struct norm_weights *from) {
-    struct backend_norm norm = {.weight = as_floats(cpu, &from->weight), .epsilon = from->epsilon};
+    struct backend_norm norm = {.weight = as_floats(cpu, &from->weight),
+                                .epsilon = from->epsilon,
+                                .centred = cpu->config.layer.norm == NORM_LAYER};
     norm.bias = as_floats(cpu, &from->bias);
     return norm;
 }
@@ -124,12 +126,13 @@ static struct backend_linear *load_linear(struct backend *backend, const struct 
                                     .inputs = (int)from->weight[0].columns,
                                     .outputs = (int)from->weight[0].rows,
                                     .scale = from->scale};
-    for (int part = 0; part < linear_parts(from->role); part++) {
+    for (int part = 0; part < linear_parts(cpu->config.layer, from->role); part++) {
         linear.weight[part] = as_floats(cpu, &from->weight[part]);
         linear.bias[part] = as_floats(cpu, &from->bias[part]);
     }
     if (from->role == LINEAR_QKV) {
-        linear.frequencies = keep_copy(cpu, from->frequencies, sizeof(float) * cpu->head_size / 2);
+        if (cpu->config.layer.positions == POSITIONS_ROTARY)
+            memcpy(linear.frequencies, from->frequencies, sizeof(float) * cpu->config.layer.head_size / 2);
         for (int part = 0; part < 2; part++)
             linear.norms[part] = norm_of(cpu, &from->norms[part]);
     }
@@ -138,15 +141,20 @@ static struct backend_linear *load_linear(struct backend *backend, const struct 
 
 // Batches
 
+static size_t wider_of(struct layer_shape layer, enum slot a, enum slot b) {
+    return slot_columns(layer, slot_columns(layer, a) > slot_columns(layer, b) ? a : b);
+}
+
 static size_t floats_per_token(const struct backend_config *config) {
-    const size_t width = config->width, hidden = config->hidden;
-    return 2 * width + (hidden > 3 * width ? hidden : 3 * width);
+    const size_t narrow = wider_of(config->layer, SLOT_NORMED, SLOT_CONTEXT),
+                 wide = wider_of(config->layer, SLOT_QKV, SLOT_HIDDEN);
+    return config->layer.width + narrow + (wide > narrow ? wide : narrow);
 }
 
 // Enough tiles to keep the threads evenly busy, and few enough that finished work is saved often.
 static int32_t batch_tokens(struct backend *backend) {
     const struct backend_config *config = &cpu_of(backend)->config;
-    const size_t wanted = (size_t)config->threads * (config->width <= 640 ? 2048 : 512);
+    const size_t wanted = (size_t)config->threads * (config->layer.width <= 640 ? 2048 : 512);
     const size_t room = system_available_memory() / 4 / (sizeof(float) * floats_per_token(config));
     return (int32_t)(wanted < room ? wanted : room > 256 ? room : 256);
 }
@@ -191,8 +199,8 @@ static void begin(struct backend *backend, const struct packed_batch *batch) {
     if (!cpu->activations)
         return;
     cpu->stream = cpu->activations;
-    cpu->narrow = cpu->stream + (size_t)cpu->rows * cpu->config.width;
-    cpu->wide = cpu->narrow + (size_t)cpu->rows * cpu->config.width;
+    cpu->narrow = cpu->stream + (size_t)cpu->rows * cpu->config.layer.width;
+    cpu->wide = cpu->narrow + cpu->rows * wider_of(cpu->config.layer, SLOT_NORMED, SLOT_CONTEXT);
     cut_tiles(cpu);
 }
 
@@ -209,10 +217,8 @@ static enum status finish(struct backend *backend, struct error *error) {
 static void exchange(struct cpu_backend *cpu, enum slot slot, const float *from, float *to) {
     if (!cpu_may_go_on(cpu))
         return;
-    const int heads = cpu->config.heads, pieces = slot == SLOT_QKV ? 3 * heads : 1;
-    const size_t size = slot == SLOT_QKV      ? cpu->head_size
-                        : slot == SLOT_HIDDEN ? cpu->config.hidden
-                                              : cpu->config.width;
+    const int heads = cpu->config.layer.heads, pieces = slot == SLOT_QKV ? 3 * heads : 1;
+    const size_t size = slot_columns(cpu->config.layer, slot) / pieces;
     float *dense = slot == SLOT_STREAM ? cpu->stream : slot == SLOT_HIDDEN ? cpu->wide : cpu->narrow;
     for (int row = 0; row < cpu->rows; row++) {
         for (int i = 0; i < pieces; i++) {
@@ -281,7 +287,6 @@ enum status cpu_backend_open(const struct backend_config *config, struct backend
     cpu->config = *config;
     cpu->config.threads = config->threads > 0 ? config->threads : cpu_default_threads();
     cpu->kernels = kernels;
-    cpu->head_size = config->width / config->heads;
     cpu->scratch = aligned_alloc(64, sizeof(float) * cpu_scratch_floats(config) * cpu->config.threads);
     if (!cpu->scratch) {
         free(cpu);

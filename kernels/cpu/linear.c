@@ -10,13 +10,13 @@
 
 // Makes the cosines and sines of the batch's positions, unless the last layer's will do.
 static bool prepare_turns(struct cpu_backend *cpu, const float *frequencies) {
-    const int pairs = cpu->head_size / 2;
+    const int pairs = cpu->config.layer.head_size / 2;
     int known = cpu->turn_rows;
     for (int i = 0; i < pairs; i++)
         known = frequencies[i] == cpu->turn_frequencies[i] ? known : 0;
     if (known >= cpu->longest)
         return true;
-    float *turns = realloc(cpu->turns, sizeof(float) * cpu->longest * cpu->head_size);
+    float *turns = realloc(cpu->turns, sizeof(float) * cpu->longest * cpu->config.layer.head_size);
     if (!turns)
         return false;
     cpu->turns = turns;
@@ -24,7 +24,7 @@ static bool prepare_turns(struct cpu_backend *cpu, const float *frequencies) {
     memcpy(cpu->turn_frequencies, frequencies, sizeof(float) * pairs);
 #pragma omp parallel for num_threads(cpu->config.threads)
     for (int position = known; position < cpu->longest; position++) {
-        float *row = turns + (size_t)position * cpu->head_size;
+        float *row = turns + (size_t)position * cpu->config.layer.head_size;
         for (int i = 0; i < pairs; i++) {
             float angle = (float)position * frequencies[i]; // rounded to fp32, as in training
             row[i] = cosf(angle);
@@ -56,7 +56,7 @@ static void add_scaled(float *restrict row, const float *restrict bias, float sc
 
 // Moves rows of Q, K or V into their heads, and rotates the first two.
 static void scatter_heads(const struct cpu_backend *cpu, struct piece piece, const float *product) {
-    const int size = cpu->head_size;
+    const int size = cpu->config.layer.head_size;
     const float scale = piece.part == 0 ? (float)(M_LOG2E / sqrt(size)) : 1;
     for (int column = 0; column < piece.columns; column += size) {
         float *out = cpu_head_row(cpu, piece.part, (piece.column + column) / size, piece.tile->row);
@@ -91,7 +91,7 @@ static void project_heads(const struct cpu_backend *cpu, const struct backend_li
     for (int i = 0; i < piece.tile->rows; i++, row += piece.columns) {
         add_scaled(row, linear->bias[piece.part] + piece.column, 1, piece.columns);
         if (norm && norm->weight)
-            cpu->kernels->layer_norm(row, norm->weight, norm->bias, norm->epsilon, piece.columns, row);
+            cpu_norm_row(cpu, norm, row, piece.columns, row);
     }
     scatter_heads(cpu, piece, product);
 }
@@ -99,12 +99,13 @@ static void project_heads(const struct cpu_backend *cpu, const struct backend_li
 static void project_hidden(const struct cpu_backend *cpu, const struct backend_linear *linear, struct piece piece) {
     float *out = cpu->wide + (size_t)piece.tile->row * linear->outputs + piece.column, *other = own_scratch(cpu);
     const float *bias = linear->bias[0] + piece.column;
+    const bool gated = cpu->config.layer.activation == ACTIVATION_SWIGLU;
     multiply(cpu, linear, piece, 1, false, out, linear->outputs);
     piece.part = 1;
-    if (linear->role == LINEAR_GATED)
+    if (gated)
         multiply(cpu, linear, piece, 1, false, other, piece.columns);
     for (int i = 0; i < piece.tile->rows; i++, out += linear->outputs, other += piece.columns) {
-        if (linear->role == LINEAR_GATED)
+        if (gated)
             cpu->kernels->gate(out, bias, other, linear->bias[1] + piece.column, piece.columns);
         else
             cpu->kernels->gelu(out, bias, piece.columns);
@@ -129,9 +130,10 @@ void cpu_project(struct backend *backend, const struct backend_norm *norm, const
         (void)FAIL_NO_MEMORY(&cpu->failure);
         return;
     }
-    const int block = !qkv                      ? BLOCK_COLUMNS
-                      : linear->norms[0].weight ? linear->outputs // a norm needs whole rows
-                                                : BLOCK_COLUMNS / cpu->head_size * cpu->head_size;
+    const int block = !qkv ? BLOCK_COLUMNS
+                      : linear->norms[0].weight
+                          ? linear->outputs // a norm needs whole rows
+                          : BLOCK_COLUMNS / cpu->config.layer.head_size * cpu->config.layer.head_size;
     const int blocks = (linear->outputs + block - 1) / block, per_tile = blocks * (qkv ? 3 : 1);
 #pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads)
     for (int i = 0; i < cpu->tile_count * per_tile; i++) {

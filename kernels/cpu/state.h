@@ -8,6 +8,7 @@
 struct backend_norm {
     const float *weight, *bias; // NULL if it is absent
     float epsilon;
+    bool centred;
 };
 
 struct backend_embedding {
@@ -19,7 +20,8 @@ struct backend_embedding {
 struct backend_linear {
     enum linear_role role;
     int inputs, outputs; // of one part
-    const float *weight[3], *bias[3], *frequencies;
+    const float *weight[3], *bias[3];
+    float frequencies[64]; // zeros turn nothing
     struct backend_norm norms[2];
     float scale;
 };
@@ -39,7 +41,6 @@ struct cpu_backend {
     const struct vector_kernels *kernels;
     struct error failure;
     struct allocation *allocations; // weights
-    int head_size;
 
     struct packed_batch batch;
     int rows, tile_count, longest;
@@ -56,7 +57,8 @@ struct cpu_backend {
 };
 
 static inline size_t cpu_scratch_floats(const struct backend_config *config) {
-    return (size_t)TILE_ROWS * (config->width > BLOCK_COLUMNS ? config->width : BLOCK_COLUMNS);
+    return (size_t)TILE_ROWS *
+           (attention_width(config->layer) > BLOCK_COLUMNS ? attention_width(config->layer) : BLOCK_COLUMNS);
 }
 
 static inline struct cpu_backend *cpu_of(struct backend *backend) {
@@ -76,7 +78,14 @@ static inline bool cpu_may_go_on(struct cpu_backend *cpu) {
 
 // Where head `head` of part `part` (Q, K or V) of a row is.
 static inline float *cpu_head_row(const struct cpu_backend *cpu, int part, int head, int row) {
-    return cpu->wide + (((size_t)part * cpu->config.heads + head) * cpu->rows + row) * cpu->head_size;
+    return cpu->wide +
+           (((size_t)part * cpu->config.layer.heads + head) * cpu->rows + row) * cpu->config.layer.head_size;
+}
+
+// `out` may be `row`.
+static inline void cpu_norm_row(const struct cpu_backend *cpu, const struct backend_norm *norm, const float *row,
+                                int count, float *out) {
+    cpu->kernels->normalize(row, norm->weight, norm->bias, norm->epsilon, norm->centred, count, out);
 }
 
 // attend.c

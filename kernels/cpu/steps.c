@@ -8,7 +8,7 @@ void cpu_embed(struct backend *backend, const struct backend_embedding *embeddin
     struct cpu_backend *cpu = cpu_of(backend);
     if (!cpu_may_go_on(cpu))
         return;
-    const size_t width = cpu->config.width;
+    const size_t width = cpu->config.layer.width;
     const struct backend_norm *norm = &embedding->norm;
 #pragma omp parallel for schedule(dynamic) num_threads(cpu->config.threads)
     for (int sequence = 0; sequence < cpu->batch.sequences; sequence++) {
@@ -22,17 +22,17 @@ void cpu_embed(struct backend *backend, const struct backend_embedding *embeddin
             for (size_t i = 0; embedding->positions && i < width; i++)
                 out[i] += embedding->positions[(row - start) * width + i];
             if (norm->weight)
-                cpu->kernels->layer_norm(out, norm->weight, norm->bias, norm->epsilon, (int)width, out);
+                cpu_norm_row(cpu, norm, out, (int)width, out);
         }
     }
 }
 
 static void normalize_into(struct cpu_backend *cpu, const struct backend_norm *norm, float *out) {
-    const int width = cpu->config.width;
+    const int width = cpu->config.layer.width;
 #pragma omp parallel for num_threads(cpu->config.threads)
     for (int row = 0; row < cpu->rows; row++) {
         const size_t at = (size_t)row * width;
-        cpu->kernels->layer_norm(cpu->stream + at, norm->weight, norm->bias, norm->epsilon, width, out + at);
+        cpu_norm_row(cpu, norm, cpu->stream + at, width, out + at);
     }
 }
 
@@ -47,7 +47,7 @@ static void blend_row(const struct cpu_backend *cpu, const float *in, int sequen
                       const struct readout *readout) {
     const struct packed_batch *batch = &cpu->batch;
     const struct window window = batch->windows[sequence];
-    const size_t width = cpu->config.width;
+    const size_t width = cpu->config.layer.width;
     const int at = row - batch->offsets[sequence] - batch->lead, finished = window_finished(window);
     float *out = cpu->wide + row * width;
     if (window.of.count == 1 || at < 0 || at >= window.of.size) {
@@ -83,7 +83,7 @@ enum { POOL_COLUMNS = 16 };
 // Pools POOL_COLUMNS columns of one sequence.
 static void pool(const struct cpu_backend *cpu, const float *rows, int sequence, size_t column,
                  const struct readout *readout) {
-    const size_t width = cpu->config.width;
+    const size_t width = cpu->config.layer.width;
     const int start = cpu->batch.offsets[sequence], first = start + cpu->batch.lead;
     const int stop = cpu->batch.windows ? first + window_finished(cpu->batch.windows[sequence])
                                         : cpu->batch.offsets[sequence + 1] - cpu->batch.trail;
@@ -122,13 +122,13 @@ void cpu_emit(struct backend *backend, const struct backend_norm *norm, const st
         blend_windows(cpu, rows, readout);
         rows = cpu->wide;
     }
-    const int across = cpu->config.width / POOL_COLUMNS;
+    const int across = cpu->config.layer.width / POOL_COLUMNS;
 #pragma omp parallel for schedule(dynamic, 4) num_threads(cpu->config.threads)
     for (int i = 0; i < cpu->batch.sequences * across; i++)
         pool(cpu, rows, i / across, (size_t)(i % across) * POOL_COLUMNS, readout);
 
     const struct row_range all = {0, cpu->rows}, *kept = cpu->batch.kept ? cpu->batch.kept : &all;
-    const size_t width = cpu->config.width;
+    const size_t width = cpu->config.layer.width;
     float *to = readout->tokens;
     for (int i = 0; to && i < (cpu->batch.kept ? cpu->batch.kept_ranges : 1); to += kept[i++].count * width)
         memcpy(to, rows + kept[i].first * width, sizeof(float) * kept[i].count * width);

@@ -267,11 +267,12 @@ static void gate(float *row, const float *bias, const float *other, const float 
     }
 }
 
-static void layer_norm(const float *row, const float *weight, const float *bias, float epsilon, int count, float *out) {
+static void normalize(const float *row, const float *weight, const float *bias, float epsilon, bool centred, int count,
+                      float *out) {
     vec sum = {0}, spread = {0};
     for (int i = 0; i < count; i += LANES)
         sum += load(row + i);
-    float mean = lane_sum(sum) / (float)count;
+    float mean = centred ? lane_sum(sum) / (float)count : 0;
     for (int i = 0; i < count; i += LANES)
         spread += (load(row + i) - mean) * (load(row + i) - mean);
     float by = 1 / sqrtf(lane_sum(spread) / (float)count + epsilon);
@@ -279,4 +280,4 @@ static void layer_norm(const float *row, const float *weight, const float *bias,
         store(out + i, (load(row + i) - mean) * by * load(weight + i) + load(bias + i));
 }
 
-const struct vector_kernels KERNELS = {NAME, attend, gelu, gate, layer_norm};
+const struct vector_kernels KERNELS = {NAME, attend, gelu, gate, normalize};

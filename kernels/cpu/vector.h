@@ -29,8 +29,9 @@ struct vector_kernels {
     // row = SiLU(row + bias) * (other + other_bias)
     void (*gate)(float *row, const float *bias, const float *other, const float *other_bias, int count);
 
-    // `out` may be `row`.
-    void (*layer_norm)(const float *row, const float *weight, const float *bias, float epsilon, int count, float *out);
+    // LayerNorm if it is centred, and otherwise RMS norm. `out` may be `row`.
+    void (*normalize)(const float *row, const float *weight, const float *bias, float epsilon, bool centred, int count,
+                      float *out);
 };
 
 // Multiples of this many queries waste no lanes.

@@ -7,14 +7,15 @@ if(FATSEQ_WERROR)
 endif()
 
 # sm_80 code also runs on 8.6 and 8.9. Cards after Hopper compile the PTX.
-set(hopper_sources attention/hopper.cu gemm/hopper.cu)
-set(attention_sources attention/library.cu attention/mma.cu)
+set(hopper_sources attention/hopper.cu attention/variants/hopper.cu)
+set(attention_sources attention/library.cu attention/mma.cu attention/variants/mma.cu)
 set(module_sources attention_fp32.cu backend.cu gemm/library.cu module.cu rows.cu slots.cu trim.cu weights.cu)
-set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+set_source_files_properties(${hopper_sources} gemm/hopper.cu PROPERTIES COMPILE_OPTIONS
+    -gencode=arch=compute_90a,code=sm_90a)
 set_source_files_properties(${attention_sources} ${module_sources} PROPERTIES COMPILE_OPTIONS
     "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_90,code=compute_90")
 
-add_library(fatseq_attention SHARED ${attention_sources} attention/hopper.cu)
+add_library(fatseq_attention SHARED ${attention_sources} ${hopper_sources})
 set_target_properties(fatseq_attention PROPERTIES SOVERSION 0 PUBLIC_HEADER attention/fatseq_attention.h)
 install(TARGETS fatseq_attention)
 

@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(THREADS)
         return;
     const int column = (blockIdx.y * LANES + threadIdx.x % LANES) * SHARE, sequence = batch.owners[row];
     const int start = batch.offsets[sequence], length = batch.offsets[sequence + 1] - start, position = row - start;
-    Query<SHARE, LANES> query = {qkv + 3 * size_t(start) * batch.width + column, batch.width};
+    Query<SHARE, LANES> query = {qkv + 3 * size_t(start) * batch.attention_width + column, batch.attention_width};
     UNROLL for (int i = 0; i < SHARE / 4; i++) query.q[i] = query.part(position, 0)[i];
 
     const int reach = rule_reach(rule, length), keys = rule_keys(rule, length);
@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(THREADS)
         query.attend(first, min(list ? first + TRIM_TILE : position + reach + 1, length), weakest);
     }
 
-    auto *to = reinterpret_cast<float4 *>(out + size_t(row) * batch.width + column);
+    auto *to = reinterpret_cast<float4 *>(out + size_t(row) * batch.attention_width + column);
     const float sum = query.sum;
     UNROLL for (const float4 &o : query.o) *to++ = {o.x / sum, o.y / sum, o.z / sum, o.w / sum};
 }
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(THREADS)
 
 cudaError_t attend_fp32(const DeviceBatch &batch, int heads, attention_rule rule, const TileLists &tiles,
                         const float *qkv, float *out, cudaStream_t stream) {
-    const int size = batch.width / heads, lanes = size == 128 ? 2 : 1;
+    const int size = batch.attention_width / heads, lanes = size == 128 ? 2 : 1;
     const auto kernel = size == 16   ? attend_kernel<16, 1>
                         : size == 24 ? attend_kernel<24, 1>
                         : size == 32 ? attend_kernel<32, 1>

@@ -56,14 +56,16 @@ public:
             return error_format(&failure, STATUS_USAGE, "the GPU kernels are hopper and mma, not %s", config.kernels);
         if (precision == PRECISION_FP8 && 10 * gpu.major + gpu.minor < 89)
             return error_format(&failure, STATUS_USAGE, "%s has no fp8 arithmetic; use --precision mixed", name);
-        if (config.width > WIDEST_ROW || config.width % 16 || config.hidden % 16)
+        if (std::max(layer.width, heads_width) > WIDEST_ROW || layer.width % 16 || heads_width % 16 ||
+            layer.hidden % 16)
             return error_format(&failure, STATUS_FAILED, "the GPU needs a width up to %d that is a multiple of 16",
                                 WIDEST_ROW);
-        own_gemm = gpu.major == 9 && !generic && precision != PRECISION_FP32 && config.width % 32 == 0;
+        own_gemm =
+            gpu.major == 9 && !generic && precision != PRECISION_FP32 && layer.width % 32 == 0 && heads_width % 32 == 0;
         if (const char *mebibytes = getenv("FATSEQ_GPU_MEMORY"))
             account.limit = strtoull(mebibytes, nullptr, 10) << 20;
         if (check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)) && precision != PRECISION_FP32)
-            check(fatseq_attention_create(&attention, config.heads, head_size(), config.kernels, config.softmax));
+            check(fatseq_attention_create(&attention, layer.heads, layer.head_size, config.kernels, config.softmax));
     }
 
     // Weights
@@ -80,8 +82,8 @@ public:
 
     backend_linear *new_linear(const linear_weights &from) {
         backend_linear &linear = linears.emplace_back();
-        const Type type = type_of(input_of(from.role));
-        return check(loader.load_linear(from, type, config, &linear, stream)) ? &linear : nullptr;
+        const Type type = type_of(linear_input(from.role));
+        return check(loader.load_linear(from, type, &linear, stream)) ? &linear : nullptr;
     }
 
     int32_t tokens_that_fit() {
@@ -89,7 +91,7 @@ public:
         check(cudaMemGetInfo(&free, &total));
         free = std::min(free, account.limit - account.held) + activations.capacity();
         // Whole waves of the products' tiles, and more of them for a narrow model, whose kernels are short.
-        const size_t best = size_t(128) * multiprocessors * std::clamp(10240 / config.width, 8, 16);
+        const size_t best = size_t(128) * multiprocessors * std::clamp(10240 / layer.width, 8, 16);
         const size_t per_token = lay_out(nullptr, best, best / 64) / best;
         return int32_t(std::clamp<size_t>(free / 2 / per_token, 1024, best));
     }
@@ -98,7 +100,7 @@ public:
 
     void start(const packed_batch &from) {
         const int rows = from.offsets[from.sequences];
-        batch = {from.sequences, rows, config.width, from.lead, from.trail};
+        batch = {from.sequences, rows, layer.width, heads_width, from.lead, from.trail};
         packed = from;
         loader.rest();
         const std::vector<int32_t> lengths = measure(from);
@@ -135,12 +137,12 @@ public:
             product.unnormed = residual, product.norm = *norm;
         else if (norm)
             run_norm(*norm);
-        if (product.role == LINEAR_UP)
+        if (product.fusion == Fusion::GELU)
             hidden_scale = linear.hidden_bound;
-        const SlotView input = view(input_of(product.role));
+        const SlotView input = view(linear_input(linear.role));
         product.rows = batch.rows;
         product.input = input.data;
-        product.output = adds_to_stream(product.role) ? residual : wide;
+        product.output = product.fusion == Fusion::ADD ? residual : wide;
         product.positions = batch.positions;
         product.statistics = statistics;
         product.input_scale = input.scale;
@@ -160,17 +162,19 @@ public:
             return error_format(&failure, STATUS_STOPPED, "stopped");
         const attention_rule &rule = config.attention;
         if (tiles.lists &&
-            !check(choose_tiles(batch, config.heads, rule, longest, type_of(SLOT_QKV), wide, tiles, stream)))
+            !check(choose_tiles(batch, layer.heads, rule, longest, type_of(SLOT_QKV), wide, tiles, stream)))
             return;
         if (!attention) {
-            check(attend_fp32(batch, config.heads, rule, tiles, static_cast<float *>(wide),
-                              static_cast<float *>(narrow), stream));
+            check(attend_fp32(batch, layer.heads, rule, tiles, static_cast<float *>(wide), static_cast<float *>(narrow),
+                              stream));
             return;
         }
-        const int64_t width = config.width;
+        const int64_t width = heads_width;
         auto *qkv = static_cast<uint16_t *>(wide);
-        const fatseq_attention_tensor q = {qkv, 3 * width, head_size()}, k = {qkv + width, 3 * width, head_size()};
-        const fatseq_attention_tensor v = {qkv + 2 * width, 3 * width, head_size()}, out = {narrow, width, head_size()};
+        const fatseq_attention_tensor q = {qkv, 3 * width, layer.head_size},
+                                      k = {qkv + width, 3 * width, layer.head_size};
+        const fatseq_attention_tensor v = {qkv + 2 * width, 3 * width, layer.head_size},
+                                      out = {narrow, width, layer.head_size};
         const fatseq_attention_sparsity sparsity = {rule.reach, rule.whole, tiles.lists, tiles.stride};
         if (check(fatseq_attention_limit(attention,
                                          tiles.lists || rule_reach(rule, longest) < longest ? &sparsity : nullptr)))
@@ -181,7 +185,7 @@ public:
         const float *rows = norm ? static_cast<float *>(wide) : residual;
         if (norm && !check(normalize_rows(batch, residual, *norm, Type::FP32, wide, nullptr, stream)))
             return;
-        const size_t width = config.width, each = batch.sequences * width;
+        const size_t width = layer.width, each = batch.sequences * width;
         if (packed.windows) {
             blend(rows, to);
             rows = static_cast<float *>(wide);
@@ -226,6 +230,9 @@ public:
 
 private:
     const backend_config config;
+    const layer_shape layer = config.layer;
+    const int heads_width = attention_width(layer);
+    const bool gated = layer.activation == ACTIVATION_SWIGLU;
     error failure = {};
     cudaStream_t stream = nullptr;
     int multiprocessors = 0;
@@ -234,7 +241,7 @@ private:
     LibraryGemm library;
 
     MemoryAccount account;
-    WeightLoader loader{account};
+    WeightLoader loader{account, layer};
     std::deque<backend_embedding> embeddings;
     std::deque<backend_norm> norms;
     std::deque<backend_linear> linears;
@@ -252,7 +259,6 @@ private:
     int longest = 0;
     double layer_operations = 0;
 
-    int head_size() const { return config.width / config.heads; }
     bool ok() const { return failure.status == STATUS_OK; }
 
     bool check(cudaError_t result) {
@@ -291,7 +297,7 @@ private:
 
     // Leaves the rows in `wide`.
     void blend(const float *rows, const readout &to) {
-        const size_t width = config.width;
+        const size_t width = layer.width;
         const window last = packed.windows[packed.sequences - 1];
         const size_t unfinished = last.of.size - window_finished(last);
         auto *out = static_cast<float *>(wide);
@@ -304,11 +310,10 @@ private:
     // Gives the lengths of a batch's sequences, and notes what follows from them.
     std::vector<int32_t> measure(const packed_batch &from) {
         std::vector<int32_t> lengths(from.sequences);
-        layer_operations = 24.0 * config.width * config.width * batch.rows;
+        layer_operations = 24.0 * layer.width * layer.width * batch.rows;
         for (int i = 0; i < from.sequences; i++) {
             const int length = lengths[i] = from.offsets[i + 1] - from.offsets[i];
-            layer_operations +=
-                4.0 * config.width * length * std::min(length, 2 * rule_reach(config.attention, length));
+            layer_operations += 4.0 * heads_width * length * std::min(length, 2 * rule_reach(config.attention, length));
         }
         longest = *std::max_element(lengths.begin(), lengths.end());
         const int keep = rule_tiles(config.attention, longest);
@@ -316,30 +321,25 @@ private:
         return lengths;
     }
 
-    static slot input_of(linear_role role) {
-        return role == LINEAR_OUT ? SLOT_CONTEXT : role == LINEAR_DOWN ? SLOT_HIDDEN : SLOT_NORMED;
-    }
-
     Type type_of(slot which) const {
         if (which == SLOT_STREAM || precision == PRECISION_FP32)
             return Type::FP32;
-        const bool may_be_fp8 = which == SLOT_NORMED || (which == SLOT_HIDDEN && !config.gated);
+        const bool may_be_fp8 = which == SLOT_NORMED || (which == SLOT_HIDDEN && !gated);
         return precision == PRECISION_FP8 && may_be_fp8 ? Type::FP8 : Type::FP16;
     }
 
     SlotView view(slot which) const {
-        const int width = config.width;
-        const int columns = which == SLOT_QKV ? 3 * width : which == SLOT_HIDDEN ? config.hidden : width;
+        const int columns = slot_columns(layer, which);
         void *data = which == SLOT_STREAM ? residual : which == SLOT_QKV || which == SLOT_HIDDEN ? wide : narrow;
         const RowScale scale = which == SLOT_HIDDEN ? hidden_scale : RowScale{1 / FP8_LARGEST};
         return {data,
                 type_of(which),
                 batch.rows,
                 columns,
-                which == SLOT_QKV ? 2 * width : columns,
+                which == SLOT_QKV ? 2 * heads_width : columns,
                 scale,
                 statistics,
-                which == SLOT_HIDDEN && config.gated ? GATE_HEADROOM : 1};
+                which == SLOT_HIDDEN && gated ? GATE_HEADROOM : 1};
     }
 
     // Returns the bytes that a batch needs. Given that memory, it also points each buffer at its part.
@@ -350,11 +350,12 @@ private:
                 buffer = reinterpret_cast<std::remove_reference_t<decltype(buffer)>>(memory + used);
             used += aligned(bytes);
         };
-        const size_t width = config.width, hidden = config.hidden, size = size_of(type_of(SLOT_QKV));
+        const size_t width = layer.width, hidden = layer.hidden, size = size_of(type_of(SLOT_QKV));
         place(residual, rows * width * sizeof(float));
-        place(narrow, rows * width * size);
-        place(wide, rows * std::max(3 * width * size, hidden * size_of(type_of(SLOT_HIDDEN))));
-        const size_t raw_columns = config.gated ? 2 * hidden : precision == PRECISION_FP8 ? std::max(width, hidden) : 0;
+        place(narrow, rows * std::max<size_t>(width, heads_width) * size);
+        place(wide,
+              rows * std::max({3 * heads_width * size, hidden * size_of(type_of(SLOT_HIDDEN)), width * sizeof(float)}));
+        const size_t raw_columns = gated ? 2 * hidden : precision == PRECISION_FP8 ? std::max(width, hidden) : 0;
         place(scratch, own_gemm ? hopper_counter_bytes(rows) : rows * raw_columns * size);
         place(pooled, POOL_COUNT * sequences * width * sizeof(float));
         place(statistics, rows * sizeof(RowStatistics));
@@ -370,8 +371,8 @@ private:
         }
         if (tiles.stride) {
             place(tiles.lists,
-                  piece_slots(rows, sequences, TRIM_BLOCK) * config.heads * tiles.stride * sizeof(uint16_t));
-            place(tiles.means, piece_slots(rows, sequences, TRIM_TILE) * 2 * width * sizeof(float));
+                  piece_slots(rows, sequences, TRIM_BLOCK) * layer.heads * tiles.stride * sizeof(uint16_t));
+            place(tiles.means, piece_slots(rows, sequences, TRIM_TILE) * 2 * heads_width * sizeof(float));
         }
         return used;
     }

@@ -20,6 +20,7 @@ constexpr float FP8_LARGEST = 448;
 struct DeviceNorm {
     const float *weight, *bias; // NULL if it is absent
     float epsilon;
+    bool centred; // LayerNorm, and not RMS norm
 };
 
 // The last norm's output, a row at a time.
@@ -37,17 +38,26 @@ struct RowScale {
     }
 };
 
-// output = epilogue(input weight^T * column_scales + biases)
+// What is fused into a product.
+enum class Fusion { QKV, GELU, SWIGLU, ADD };
+
+inline Fusion fusion_of(layer_shape layer, linear_role role) {
+    if (role == LINEAR_UP)
+        return layer.activation == ACTIVATION_SWIGLU ? Fusion::SWIGLU : Fusion::GELU;
+    return role == LINEAR_QKV ? Fusion::QKV : Fusion::ADD;
+}
+
+// output = fusion(input weight^T * column_scales + biases)
 struct Product {
-    linear_role role;
+    Fusion fusion;
     Type type; // of the input and the weight
     int rows, outputs, inputs;
     void *input;
     const void *weight;
     void *output;
     const float *column_scales, *biases;
-    const float *frequencies; // LINEAR_QKV: one for each column
-    const int *positions;     // LINEAR_QKV: one for each row
+    const float *frequencies; // Fusion::QKV: one for each column
+    const int *positions;     // Fusion::QKV: one for each row
     const RowStatistics *statistics;
     RowScale input_scale, output_scale; // FP8 only
     bool rotates;                       // some frequency is not zero
@@ -55,13 +65,9 @@ struct Product {
     DeviceNorm norm;                    // through this
 };
 
-__host__ __device__ constexpr bool adds_to_stream(linear_role role) {
-    return role == LINEAR_OUT || role == LINEAR_DOWN;
-}
-
 // In a 16-bit QKV, V is bf16. A gate's output has no useful bound, so it is never FP8.
-__host__ __device__ constexpr Type output_type(linear_role role, Type type) {
-    return adds_to_stream(role) ? Type::FP32 : role != LINEAR_UP && type == Type::FP8 ? Type::FP16 : type;
+__host__ __device__ constexpr Type output_type(Fusion fusion, Type type) {
+    return fusion == Fusion::ADD ? Type::FP32 : fusion != Fusion::GELU && type == Type::FP8 ? Type::FP16 : type;
 }
 
 // A gated layer's columns come in groups: GATE_GROUP of the gate, then as many of the other part.

@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(32 * WARPS) heads_kernel(DeviceBatch batch, He
     const int both = row_of_warp(2 * batch.rows), row = both / 2;
     if (both < 0)
         return;
-    const size_t first = (3 * size_t(row) + both % 2) * (batch.width / 4);
+    const size_t first = (3 * size_t(row) + both % 2) * (batch.attention_width / 4);
     const float position = float(batch.positions[row]);
     auto load = [&](int at) {
         if (TYPE == Type::FP32)
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(32 * WARPS) heads_kernel(DeviceBatch batch, He
         const float2 b = __half22float2(reinterpret_cast<const __half2 &>(bits.y));
         return float4{a.x, a.y, b.x, b.y};
     };
-    WarpRow<QUADS>{batch.width}.normalize(both % 2 ? norms.of[1] : norms.of[0], load, [&](int at, float4 x) {
+    WarpRow<QUADS>{batch.attention_width}.normalize(both % 2 ? norms.of[1] : norms.of[0], load, [&](int at, float4 x) {
         const float4 frequency = __ldg(reinterpret_cast<const float4 *>(norms.frequencies) + at);
         const float2 a = rotate<TYPE>({x.x, x.y}, __fmul_rn(position, frequency.x));
         const float2 b = rotate<TYPE>({x.z, x.w}, __fmul_rn(position, frequency.z));
@@ -208,7 +208,7 @@ cudaError_t normalize_rows(const DeviceBatch &batch, const float *in, const Devi
 
 cudaError_t normalize_heads(const DeviceBatch &batch, const HeadNorms &norms, Type type, void *qkv,
                             cudaStream_t stream) {
-    const auto kernel = with_quads(batch.width, [=](auto quads) {
+    const auto kernel = with_quads(batch.attention_width, [=](auto quads) {
         constexpr int QUADS = decltype(quads)::value;
         return type == Type::FP32 ? heads_kernel<QUADS, Type::FP32> : heads_kernel<QUADS, Type::FP16>;
     });

@@ -7,7 +7,7 @@ namespace fatseq {
 
 // The batch, in GPU memory.
 struct DeviceBatch {
-    int sequences, rows, width, lead, trail;
+    int sequences, rows, width, attention_width, lead, trail;
     const int *offsets, *tokens;
     const window *windows;   // null if every sequence is whole
     const float *scales;     // of each sequence's embeddings

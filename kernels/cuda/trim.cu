@@ -26,14 +26,15 @@ DEVICE Piece piece_at(const DeviceBatch &batch, int slot, int size) {
 template <class T> __global__ void mean_kernel(DeviceBatch batch, const T *qkv, float *means) {
     const Piece tile = piece_at(batch, blockIdx.x, TRIM_TILE);
     const int column = blockIdx.y * THREADS + threadIdx.x, count = min(tile.length - tile.index * TRIM_TILE, TRIM_TILE);
-    if (column >= 2 * batch.width || count <= 0)
+    if (column >= 2 * batch.attention_width || count <= 0)
         return;
-    const T *from = qkv + size_t(tile.start + tile.index * TRIM_TILE) * 3 * batch.width + column;
+    const T *from = qkv + size_t(tile.start + tile.index * TRIM_TILE) * 3 * batch.attention_width + column;
     float sum = 0;
 #pragma unroll 8
     for (int row = 0; row < count; row++)
-        sum += float(from[size_t(row) * 3 * batch.width]);
-    means[size_t(blockIdx.x) * 2 * batch.width + column] = column < batch.width ? sum : sum / float(count);
+        sum += float(from[size_t(row) * 3 * batch.attention_width]);
+    means[size_t(blockIdx.x) * 2 * batch.attention_width + column] =
+        column < batch.attention_width ? sum : sum / float(count);
 }
 
 __global__ void rank_kernel(DeviceBatch batch, attention_rule rule, TileLists to) {
@@ -44,8 +45,9 @@ __global__ void rank_kernel(DeviceBatch batch, attention_rule rule, TileLists to
     const Piece block = piece_at(batch, blockIdx.x, TRIM_BLOCK);
     if (block.index * TRIM_BLOCK >= block.length)
         return;
-    const int size = batch.width / gridDim.y, tiles = tiles_of(block.length), keep = rule_tiles(rule, block.length);
-    const size_t stride = 2 * batch.width;
+    const int size = batch.attention_width / gridDim.y, tiles = tiles_of(block.length),
+              keep = rule_tiles(rule, block.length);
+    const size_t stride = 2 * batch.attention_width;
     const float *means = to.means + (block.start / TRIM_TILE + block.sequence) * stride + blockIdx.y * size;
 
     if (int(threadIdx.x) < size) {
@@ -58,7 +60,7 @@ __global__ void rank_kernel(DeviceBatch batch, attention_rule rule, TileLists to
     for (int tile = threadIdx.x; tile < tiles; tile += THREADS) {
         float product = 0;
         for (int i = 0; i < size; i++)
-            product += query[i] * means[tile * stride + batch.width + i];
+            product += query[i] * means[tile * stride + batch.attention_width + i];
         merits[tile] = tile_merit(product, tile, block.index, block.length);
     }
     __syncthreads();
@@ -84,7 +86,7 @@ __global__ void rank_kernel(DeviceBatch batch, attention_rule rule, TileLists to
 
 cudaError_t choose_tiles(const DeviceBatch &batch, int heads, attention_rule rule, int longest, Type type,
                          const void *qkv, const TileLists &lists, cudaStream_t stream) {
-    const dim3 grid(piece_slots(batch.rows, batch.sequences, TRIM_TILE), ceil_div(2 * batch.width, THREADS));
+    const dim3 grid(piece_slots(batch.rows, batch.sequences, TRIM_TILE), ceil_div(2 * batch.attention_width, THREADS));
     if (type == Type::FP32)
         mean_kernel<<<grid, THREADS, 0, stream>>>(batch, static_cast<const float *>(qkv), lists.means);
     else

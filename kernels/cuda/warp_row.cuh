@@ -1,4 +1,4 @@
-// LayerNorm of one row by one warp.
+// The norm of one row, by one warp.
 #pragma once
 
 #include "kernels/cuda/linear.cuh"
@@ -40,7 +40,7 @@ template <int QUADS, bool NEAR = false> struct WarpRow {
         float sum = 0, spread = 0;
         each([&](int at, float4 &quad) { quad = load(at); });
         UNROLL for (float4 quad : x) sum += quad.x + quad.y + quad.z + quad.w;
-        const float mean = warp_sum(sum) / float(width);
+        const float mean = norm.centred ? warp_sum(sum) / float(width) : 0;
         each([&](int, float4 &quad) {
             quad = {quad.x - mean, quad.y - mean, quad.z - mean, quad.w - mean};
             spread += squares(quad);

@@ -75,6 +75,11 @@ float query_scale(int head_size) {
     return float(M_LOG2E / std::sqrt(head_size));
 }
 
+// A frequency of zero turns nothing.
+float frequency_of(layer_shape layer, const linear_weights &qkv, int column) {
+    return layer.positions == POSITIONS_ROTARY ? qkv.frequencies[column % layer.head_size / 2] : 0;
+}
+
 } // namespace
 
 cudaError_t WeightLoader::upload(const std::vector<float> &from, const float **to, cudaStream_t stream) {
@@ -89,6 +94,7 @@ cudaError_t WeightLoader::upload(const std::vector<float> &from, const float **t
 
 cudaError_t WeightLoader::load_norm(const norm_weights &from, DeviceNorm *to, cudaStream_t stream) {
     to->epsilon = from.epsilon;
+    to->centred = layer.norm == NORM_LAYER;
     CUDA_TRY(upload(floats_of(from.weight), &to->weight, stream));
     return upload(floats_of(from.bias), &to->bias, stream);
 }
@@ -100,8 +106,8 @@ cudaError_t WeightLoader::load_embedding(const embedding_weights &from, DeviceEm
     return load_norm(from.norm, &to->norm, stream);
 }
 
-cudaError_t WeightLoader::load_head_norms(const linear_weights &from, int head_size, HeadNorms *to,
-                                          cudaStream_t stream) {
+cudaError_t WeightLoader::load_head_norms(const linear_weights &from, HeadNorms *to, cudaStream_t stream) {
+    const int head_size = layer.head_size;
     std::vector<float> values(from.weight[0].rows);
     auto reorder = [&](const tensor &stored, float scale, const float **uploaded) {
         const std::vector<float> plain = floats_of(stored);
@@ -111,27 +117,28 @@ cudaError_t WeightLoader::load_head_norms(const linear_weights &from, int head_s
     };
     for (int part = 0; part < 2; part++) {
         const float scale = part == 0 ? query_scale(head_size) : 1;
-        to->of[part].epsilon = from.norms[part].epsilon;
+        to->of[part] = {nullptr, nullptr, from.norms[part].epsilon, layer.norm == NORM_LAYER};
         CUDA_TRY(reorder(from.norms[part].weight, scale, &to->of[part].weight));
         CUDA_TRY(reorder(from.norms[part].bias, scale, &to->of[part].bias));
     }
     for (size_t i = 0; i < values.size(); i++)
-        values[i] = from.frequencies[i % head_size / 2];
+        values[i] = frequency_of(layer, from, int(i));
     return upload(values, &to->frequencies, stream);
 }
 
-cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, const backend_config &config,
-                                      DeviceLinear *to, cudaStream_t stream) {
-    const int parts = linear_parts(from.role), head_size = config.width / config.heads;
+cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, DeviceLinear *to, cudaStream_t stream) {
+    const int parts = linear_parts(layer, from.role), head_size = layer.head_size;
+    const Fusion fusion = fusion_of(layer, from.role);
     const int rows = int(from.weight[0].rows), inputs = int(from.weight[0].columns), outputs = parts * rows;
     const bool qkv = from.role == LINEAR_QKV, normed = qkv && from.norms[0].weight.data;
-    const float branch_scale = adds_to_stream(from.role) ? from.scale : 1;
+    const float branch_scale = fusion == Fusion::ADD ? from.scale : 1;
     auto placement_of = [&](int part) {
-        return Placement{part, rows, qkv && part < 2 ? head_size : 0, from.role == LINEAR_GATED,
-                         branch_scale * (config.gated && from.role == LINEAR_DOWN ? GATE_HEADROOM : 1)};
+        return Placement{part, rows, qkv && part < 2 ? head_size : 0, fusion == Fusion::SWIGLU,
+                         branch_scale *
+                             (layer.activation == ACTIVATION_SWIGLU && from.role == LINEAR_DOWN ? GATE_HEADROOM : 1)};
     };
     if (normed)
-        CUDA_TRY(load_head_norms(from, head_size, &to->norms, stream));
+        CUDA_TRY(load_head_norms(from, &to->norms, stream));
 
     // Scales, biases and frequencies for each column, then the longest row's norm.
     std::vector<float> columns(3 * size_t(outputs) + 1);
@@ -144,12 +151,13 @@ cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, con
             const int at = placement.place(row);
             columns[at] = scale;
             columns[outputs + at] = scale * branch_scale * bias[source_row(row, placement.rotary_size)];
-            columns[2 * outputs + at] = placement.rotary_size && !normed ? from.frequencies[row % head_size / 2] : 0;
+            columns[2 * outputs + at] = placement.rotary_size && !normed ? frequency_of(layer, from, row) : 0;
             largest_bias = std::max(largest_bias, std::fabs(bias[row]));
         }
     }
 
-    Product &product = to->product = {from.role, type, 0, outputs, inputs};
+    to->role = from.role;
+    Product &product = to->product = {fusion, type, 0, outputs, inputs};
     char *weight;
     CUDA_TRY(upload(columns, &product.column_scales, stream));
     CUDA_TRY(arena.take(&weight, size_t(outputs) * inputs * size_of(type)));
@@ -168,7 +176,7 @@ cudaError_t WeightLoader::load_linear(const linear_weights &from, Type type, con
         CUDA_TRY(cudaGetLastError());
     }
 
-    if (type == Type::FP8 && from.role == LINEAR_UP) { // |GELU(w . x + b)| <= |w| |x| + |b|
+    if (type == Type::FP8 && fusion == Fusion::GELU) { // |GELU(w . x + b)| <= |w| |x| + |b|
         float norm;
         CUDA_TRY(cudaMemcpyAsync(&norm, longest, sizeof norm, cudaMemcpyDeviceToHost, stream));
         CUDA_TRY(cudaStreamSynchronize(stream));

@@ -8,6 +8,7 @@
 namespace fatseq {
 
 struct DeviceLinear {
+    linear_role role;
     Product product;       // with all that does not depend on the batch filled in
     HeadNorms norms;       // a LINEAR_QKV that has them leaves the rotation and the scale to them
     RowScale hidden_bound; // an FP8 LINEAR_UP: the scale of the rows that it writes
@@ -16,20 +17,20 @@ struct DeviceLinear {
 // Copies tensors as they are stored, and converts them on the GPU.
 class WeightLoader {
 public:
-    explicit WeightLoader(MemoryAccount &account) : arena(account), staging(account) {}
+    WeightLoader(MemoryAccount &account, layer_shape layer) : layer(layer), arena(account), staging(account) {}
 
     cudaError_t load_norm(const norm_weights &from, DeviceNorm *to, cudaStream_t stream);
     cudaError_t load_embedding(const embedding_weights &from, DeviceEmbedding *to, cudaStream_t stream);
-    cudaError_t load_linear(const linear_weights &from, Type type, const backend_config &config, DeviceLinear *to,
-                            cudaStream_t stream);
+    cudaError_t load_linear(const linear_weights &from, Type type, DeviceLinear *to, cudaStream_t stream);
 
     // Frees the GPU memory that only loading needs.
     void rest() { staging.release(); }
 
 private:
     cudaError_t upload(const std::vector<float> &from, const float **to, cudaStream_t stream);
-    cudaError_t load_head_norms(const linear_weights &from, int head_size, HeadNorms *to, cudaStream_t stream);
+    cudaError_t load_head_norms(const linear_weights &from, HeadNorms *to, cudaStream_t stream);
 
+    const layer_shape layer;
     Arena arena;
     Buffer staging;
     Uploader uploader;

@@ -2,6 +2,7 @@
 #ifndef FATSEQ_MODEL_FAMILIES_FAMILY_H
 #define FATSEQ_MODEL_FAMILIES_FAMILY_H
 
+#include "kernels/backend.h"
 #include "model/tokenizer/tokenizer.h"
 
 // A name that ends in '.' or '_' is followed by "weight" or "bias". Those of a layer follow `layer`, its number and a
@@ -20,9 +21,10 @@ struct model_family {
     const struct tensor_names *layouts[2]; // the second may be NULL
     const char *notice;                    // what a user is told at download, or NULL
 
-    bool learned_positions; // and no rotary ones
-    bool half_frequencies;  // rotary frequencies went through fp16 in training
-    bool gated;             // SwiGLU, and not GELU
+    enum norm_kind norm;
+    enum activation activation;
+    enum positions positions;
+    bool half_frequencies; // rotary frequencies went through fp16 in training
 
     // Which biases must be there. Others are used if they are.
     bool attention_biases, feed_forward_biases, final_bias;

@@ -5,25 +5,37 @@
 #include "base/error.h"
 #include "model/tokenizer/alphabet.h"
 
-enum { KMER = 6, KMERS = 4096 };
+enum { MOST_WORDS = 4096 };
 
 // In a protein, this letter stands for the mask token.
 #define MASK_LETTER '?'
 
-// How letters are cut into tokens.
+// The tokens' numbers. A word is a token of several letters.
+struct vocabulary {
+    int32_t first, last, mask;
+    int32_t letters[128], words[MOST_WORDS];
+};
+
+// With `reverse`, the functions take the letters' reverse complement, which has as many tokens. They leave the special
+// tokens out.
 struct tokenizer {
     const struct alphabet *alphabet;
-    int32_t widest;      // letters in a token: 1, or KMER wherever that many in a row are known
-    int32_t lead, trail; // special tokens before and after those of the letters
+    const char *contents; // of its vocabulary, for messages
+    int32_t widest;       // the most letters in a token
+    int32_t lead, trail;  // special tokens before and after those of the letters
+    int32_t word_count;
+
+    // The place of a vocab.txt's token among the words, or -1. NULL if there are none.
+    int (*find_word)(const char *token);
+
+    int64_t (*count)(const char *letters, int64_t length);
+    void (*encode)(const struct vocabulary *, const char *letters, int64_t length, bool reverse, int32_t *tokens);
+
+    // Writes how many letters each token takes, in the order of the letters as they are given.
+    void (*spans)(const char *letters, int64_t length, bool reverse, uint8_t *spans);
 };
 
 extern const struct tokenizer LETTER_TOKENIZER, KMER_TOKENIZER;
-
-// The tokens' numbers.
-struct vocabulary {
-    int32_t first, last, mask;
-    int32_t letters[128], kmers[KMERS];
-};
 
 // The numbers that all published protein models share. DNA models are given numbers in the same order, for timing.
 void vocabulary_usual(const struct tokenizer *tokenizer, struct vocabulary *vocabulary);
@@ -34,16 +46,5 @@ enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer,
 
 // Whether the tokenizer can make a token with this number.
 bool vocabulary_uses(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, int32_t number);
-
-// Counts the letters' tokens, without the special ones. Both strands have as many.
-int64_t tokenizer_count(const struct tokenizer *tokenizer, const char *letters, int64_t length);
-
-// Writes tokenizer_count() tokens, of the letters or of their reverse complement.
-void tokenizer_encode(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, const char *letters,
-                      int64_t length, bool reverse, int32_t *tokens);
-
-// Writes how many letters each of those tokens takes, in the order of the letters as they are given.
-void tokenizer_spans(const struct tokenizer *tokenizer, const char *letters, int64_t length, bool reverse,
-                     uint8_t *spans);
 
 #endif

@@ -143,8 +143,8 @@ static void compare_row(const float *qkv, const float *out, int width, int size,
 
 static enum status time_attention(struct bench *bench, struct backend_config config, int32_t length, int32_t sequences,
                                   struct attention_trial *trial, struct error *error) {
-    const int size = config.width / config.heads;
-    const size_t rows = (size_t)length * sequences, width = config.width;
+    const int size = config.layer.head_size;
+    const size_t rows = (size_t)length * sequences, width = config.layer.width;
     bench->batch = synthetic_batch(ESM2.tokenizer, &length, 1, sequences);
     TRY(allocate(bench, 3 * rows * width, rows * width, error));
     TRY(devices_open(&config, &bench->backend, error));
@@ -164,7 +164,7 @@ static enum status time_attention(struct bench *bench, struct backend_config con
 
     struct comparison c = {0};
     for (int row = length - 1; row >= 0; row -= length / 64 + 1)
-        compare_row(qkv, out, config.width, size, length, row, &c);
+        compare_row(qkv, out, config.layer.width, size, length, row, &c);
     memcpy(trial->device, b->name, sizeof trial->device);
     trial->teraflops = 4e-12 * (double)rows * length * (double)width / trial->seconds;
     trial->relative_error = sqrt(c.differences / c.theirs);
@@ -182,7 +182,7 @@ enum status trial_attention(struct backend_config config, int32_t length, int32_
 
 static enum status time_model(struct bench *bench, struct backend_config config, const struct model_description *shape,
                               int32_t length, int32_t tokens, struct model_trial *trial, struct error *error) {
-    if (shape->family->learned_positions && length > shape->trained_tokens)
+    if (shape->family->positions == POSITIONS_LEARNED && length > shape->trained_tokens)
         return FAIL(error, STATUS_USAGE, "this model's positions end at --length %d", shape->trained_tokens);
     TRY(synthetic_model(shape, &bench->model, error));
     TRY(load(bench, config, error));
@@ -194,7 +194,8 @@ static enum status time_model(struct bench *bench, struct backend_config config,
 
     const struct layer_weights *weights = bench->model->layers;
     const struct tap tap = {shape->layers, {.pooled = {[POOL_MEAN] = bench->data[0]}}};
-    const double width = shape->width, feed = 2 * width * shape->hidden, up = feed * linear_parts(weights->up.role);
+    const double width = shape->width, feed = 2 * width * shape->hidden,
+                 up = feed * linear_parts(description_layer(shape), LINEAR_UP);
     struct backend_norm *norm = b->load_norm(b, &weights->attention_norm);
     const struct {
         const char *name;

@@ -125,7 +125,7 @@ static enum status store_rows(const struct batch *batch, int layer, int item, st
     uint8_t *spans = malloc(record->tokens);
     if (!spans)
         return FAIL_NO_MEMORY(error);
-    tokenizer_spans(batch->model->family->tokenizer, record->letters, record->length, reverse, spans);
+    batch->model->family->tokenizer->spans(record->letters, record->length, reverse, spans);
     if (reverse)
         reverse_rows(values, record->tokens, batch->model->width);
     enum status status = STATUS_OK;

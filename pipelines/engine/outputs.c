@@ -71,10 +71,10 @@ static enum status parse_context(const struct output_request *request, const str
     rule->full_limit = context_full_limit(model->family->name, model->layers, model->width, rule->span);
     if (rule->kind == CONTEXT_COUNT)
         return FAIL(error, STATUS_USAGE, "--context is auto, full, local or windows, not \"%s\"", name);
-    if (model->family->learned_positions && rule->kind == CONTEXT_LOCAL)
+    if (model->family->positions == POSITIONS_LEARNED && rule->kind == CONTEXT_LOCAL)
         return FAIL(error, STATUS_USAGE, "%s has learned positions, so past its limit only --context windows works",
                     model->family->name);
-    if (model->family->learned_positions)
+    if (model->family->positions == POSITIONS_LEARNED)
         rule->kind = CONTEXT_WINDOWS;
     if (rule->kind == CONTEXT_LOCAL)
         outputs->attention =

@@ -28,7 +28,7 @@ void reading_measure(const struct reading *reading, struct record *record) {
     XXH128_canonicalFromHash(&hash,
                              XXH3_128bits_withSeed(record->letters, record->length, record->strand == STRAND_REVERSE));
     memcpy(record->hash, hash.digest, sizeof record->hash);
-    record->tokens = tokenizer_count(reading->model.family->tokenizer, record->letters, record->length);
+    record->tokens = reading->model.family->tokenizer->count(record->letters, record->length);
     record->beyond = record->tokens > description_span(&reading->model);
     record->work = outputs_work(&reading->outputs, &reading->model, record->tokens);
 }

@@ -94,7 +94,7 @@ static unsigned vocabulary_hash(const struct model *model) {
     int32_t used[128] = {v->first, tokenizer->trail ? v->last : 0};
     for (const char *letter = tokenizer->alphabet->letters; *letter; letter++)
         used[(int)*letter] = v->letters[(int)*letter];
-    return (unsigned)XXH3_64bits_withSeed(v->kmers, tokenizer->widest == KMER ? sizeof v->kmers : 0,
+    return (unsigned)XXH3_64bits_withSeed(v->words, sizeof *v->words * tokenizer->word_count,
                                           XXH3_64bits(used, sizeof used));
 }
 

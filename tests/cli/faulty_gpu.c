@@ -11,7 +11,7 @@ static atomic_long finishes;
 
 static enum status finish(struct backend *backend, struct error *error) {
     const char *limit = getenv("FAULT_AFTER");
-    TRY(real_finish(backend, error));
+    TRY(atomic_load(&real_finish)(backend, error));
     return limit && finishes++ > strtol(limit, NULL, 10)
                ? FAIL(error, STATUS_FAILED, "GPU 0 failed: an illegal memory access")
                : STATUS_OK;

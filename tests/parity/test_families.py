@@ -118,7 +118,7 @@ def test_lambda_phage_as_one_sequence(path, data, tmp_path):
     model = seeded_model("nt2", 2, 64, 2)
     folder = save(model, tmp_path / "model")
     letters = "".join((data / "dna/lambda_NC_001416.fa").read_text().split("\n")[1:])
-    embed(folder, [letters], path)
+    embed(folder, [letters], path, "--context", "full")
     states = hidden_states(model.base_model, tokens_of(folder, letters))[-1]
     assert query("db", "SELECT length, beyond_trained_length FROM records") == [(48502, 1)]
     assert_close(1, 2, states[1:], states[0], max(path.limit, 1e-3))

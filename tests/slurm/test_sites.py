@@ -43,7 +43,7 @@ def test_a_quiet_sbatch(quiet, submit, source):
 def test_jobs_without_the_environment_find_the_model(variable, submit, embed, tiny, tmp_path):
     if os.geteuid():
         pytest.skip("only a slurmd of root's can make the environment for --export=NONE")
-    home, commit = Path("it's $HOME"), "1" * 40
+    home, commit = Path("it's $(a b)"), "1" * 40
     repository = home / "hub/models--lab--tiny"
     shutil.copytree(tiny, repository / "snapshots" / commit)
     (repository / "refs").mkdir()

@@ -19,16 +19,12 @@ static void assert_ok(enum status status, const struct error *error) {
     }
 }
 
-struct rig rig_open(const struct model_family *family, struct attention_rule rule, int heads, int head_size,
-                    const int32_t *lengths, int kinds, int sequences) {
-    struct rig rig = {.width = heads * head_size, .head_size = head_size};
-    const struct model_description shape = synthetic_shape(family, 1, heads, head_size);
+struct rig rig_open(struct model_description shape, struct attention_rule rule, const int32_t *lengths, int kinds,
+                    int sequences) {
+    struct rig rig = {.layer = description_layer(&shape), .width = shape.width, .head_size = shape.head_size};
     struct backend_config config = target;
     struct error error;
-    config.width = shape.width;
-    config.heads = heads;
-    config.hidden = shape.hidden;
-    config.gated = family->gated;
+    config.layer = rig.layer;
     config.attention = rule;
     assert_ok(synthetic_model(&shape, &rig.model, &error), &error);
     assert_ok(devices_open(&config, &rig.backend, &error), &error);
@@ -60,7 +56,7 @@ float *rig_rows(const struct rig *rig, int columns) {
 }
 
 float *rig_read(const struct rig *rig, enum slot slot) {
-    float *rows = rig_rows(rig, rig->width * (slot == SLOT_QKV ? 3 : slot == SLOT_HIDDEN ? 4 : 1));
+    float *rows = rig_rows(rig, slot_columns(rig->layer, slot));
     rig->backend->read(rig->backend, slot, rows);
     rig_finish(rig);
     return rows;
@@ -82,8 +78,7 @@ int main(int count, char **words) {
     target.softmax = count > 4 ? words[4] : NULL;
 
     struct backend_config small = target;
-    small.heads = 2;
-    small.width = small.hidden = 32;
+    small.layer = (struct layer_shape){.width = 32, .heads = 2, .head_size = 16, .hidden = 32};
     enum status status = devices_choose(words[1], &list, &error);
     const bool has_device = status == STATUS_OK;
     target.device = small.device = list.devices[0];

@@ -24,11 +24,12 @@ struct rig {
     struct backend *backend;
     struct model *model;
     struct packed_batch *batch;
+    struct layer_shape layer;
     int width, head_size, rows;
 };
 
-struct rig rig_open(const struct model_family *family, struct attention_rule rule, int heads, int head_size,
-                    const int32_t *lengths, int kinds, int sequences);
+struct rig rig_open(struct model_description shape, struct attention_rule rule, const int32_t *lengths, int kinds,
+                    int sequences);
 void rig_finish(const struct rig *rig);
 void rig_close(struct rig *rig);
 

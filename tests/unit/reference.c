@@ -7,11 +7,11 @@
 
 enum { WIDEST_PART = 1280 };
 
-void reference_norm(const struct norm_weights *norm, const float *row, double *out) {
+void reference_norm(struct layer_shape layer, const struct norm_weights *norm, const float *row, double *out) {
     const float *weight = norm->weight.data, *bias = norm->bias.data;
     const int width = (int)norm->weight.columns;
     double mean = 0, variance = 0;
-    for (int i = 0; i < width; i++)
+    for (int i = 0; i < width && layer.norm == NORM_LAYER; i++)
         mean += (double)row[i] / width;
     for (int i = 0; i < width; i++)
         variance += (row[i] - mean) * (row[i] - mean) / width;
@@ -29,35 +29,36 @@ static double output_of(const struct linear_weights *linear, int part, int outpu
     return sum;
 }
 
-static void rotate_part(const struct linear_weights *linear, int part, int head_size, const float *row, int position,
-                        double *out) {
-    const int outputs = (int)linear->weight[0].rows;
+static void rotate_part(struct layer_shape layer, const struct linear_weights *linear, int part, const float *row,
+                        int position, double *out) {
+    const int outputs = (int)linear->weight[0].rows, head_size = layer.head_size;
     const double scale = part == 0 ? M_LOG2E / sqrt(head_size) : 1;
     double plain[WIDEST_PART] = {0};
     float rounded[WIDEST_PART] = {0};
     for (int i = 0; i < outputs; i++)
         rounded[i] = (float)(plain[i] = output_of(linear, part, i, row));
     if (linear->norms[part].weight.data)
-        reference_norm(&linear->norms[part], rounded, plain);
+        reference_norm(layer, &linear->norms[part], rounded, plain);
     for (int i = 0; i < outputs; i += 2) {
         const int pair = i % head_size / 2, first = i - i % head_size + pair;
         const double a = plain[first], b = plain[first + head_size / 2],
-                     angle = (float)position * linear->frequencies[pair];
+                     angle = layer.positions == POSITIONS_ROTARY ? (float)position * linear->frequencies[pair] : 0;
         out[i] = scale * (a * cos(angle) - b * sin(angle));
         out[i + 1] = scale * (b * cos(angle) + a * sin(angle));
     }
 }
 
-void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out) {
+void reference_linear(struct layer_shape layer, const struct linear_weights *linear, const float *row, int position,
+                      double *out) {
     const int outputs = (int)linear->weight[0].rows, plain_part = linear->role == LINEAR_QKV ? 2 : 0;
     for (int part = 0; part < plain_part; part++, out += outputs)
-        rotate_part(linear, part, head_size, row, position, out);
+        rotate_part(layer, linear, part, row, position, out);
     for (int i = 0; i < outputs; i++) {
         const double x = output_of(linear, plain_part, i, row);
-        out[i] = linear->role == LINEAR_QKV     ? x
-                 : linear->role == LINEAR_UP    ? x * erfc(-x / M_SQRT2) / 2
-                 : linear->role == LINEAR_GATED ? x / (1 + exp(-x)) * output_of(linear, 1, i, row)
-                                                : x * linear->scale;
+        out[i] = linear->role == LINEAR_QKV            ? x
+                 : linear->role != LINEAR_UP           ? x * linear->scale
+                 : layer.activation == ACTIVATION_GELU ? x * erfc(-x / M_SQRT2) / 2
+                                                       : x / (1 + exp(-x)) * output_of(linear, 1, i, row);
     }
 }
 

@@ -5,10 +5,11 @@
 #include "kernels/backend.h"
 
 // All tensors are fp32.
-void reference_norm(const struct norm_weights *norm, const float *row, double *out);
+void reference_norm(struct layer_shape layer, const struct norm_weights *norm, const float *row, double *out);
 
 // What the layer gives for a row at `position`, before any adding to the stream.
-void reference_linear(const struct linear_weights *linear, int head_size, const float *row, int position, double *out);
+void reference_linear(struct layer_shape layer, const struct linear_weights *linear, const float *row, int position,
+                      double *out);
 
 // `qkv` starts at the sequence's first token, and the sequence has at most 8,192.
 void reference_attention(struct attention_rule rule, const float *qkv, int width, int head_size, int length, int query,

@@ -59,7 +59,7 @@ static struct backend_usage check(const int32_t *lengths, int sequences, shaper 
     // TF32 keeps 10 bits of a score, so flash-t is held only to a bound that shows that it works.
     const double limit = target.precision == PRECISION_FP32 ? fp32_limit : is_flash_t() ? 1e-2 : 4e-3;
     for (int i = 0; i < HEAD_SIZE_COUNT; i++) {
-        struct rig rig = rig_open(&ESM2, rule, HEADS, HEAD_SIZES[i], lengths, sequences, sequences);
+        struct rig rig = rig_open(synthetic_shape(&ESM2, 1, HEADS, HEAD_SIZES[i]), rule, lengths, sequences, sequences);
         struct backend *b = rig.backend;
         const size_t width = rig.width;
         float *qkv = make_inputs(&rig, shape);
@@ -272,7 +272,7 @@ static void test_each_path_once(void **state) {
     for (int i = 0; i < HEAD_SIZE_COUNT * (takes_rules() ? 3 : 1); i++) {
         const int kind = i / HEAD_SIZE_COUNT;
         rule = rules[kind];
-        struct rig rig = rig_open(&ESM2, rule, HEADS, HEAD_SIZES[i % HEAD_SIZE_COUNT],
+        struct rig rig = rig_open(synthetic_shape(&ESM2, 1, HEADS, HEAD_SIZES[i % HEAD_SIZE_COUNT]), rule,
                                   kind == 2 ? lengths + 2 : lengths, kind == 2 ? 1 : 2,
                                   kind == 2 ? 1
                                   : kind    ? 2

@@ -15,11 +15,11 @@ static double limit_for(enum slot slot) {
 }
 
 // A GPU's batch is large enough for each block to take several tiles. Some rows stand for all.
-static struct rig open_with_stream(const struct model_family *family, int heads, int head_size) {
+static struct rig open_with_stream(struct model_description shape) {
     static const int32_t lengths[] = {3, 129, 500, 7, 2050};
     const bool large = target.device != DEVICE_CPU;
-    struct rig rig = rig_open(family, (struct attention_rule){0}, heads, head_size, lengths, 5,
-                              large ? (heads < 16 ? MOST_SEQUENCES : 30) : 4);
+    struct rig rig =
+        rig_open(shape, (struct attention_rule){0}, lengths, 5, large ? (shape.heads < 16 ? MOST_SEQUENCES : 30) : 4);
     float *stream = rig_rows(&rig, rig.width);
     uint64_t seed = 5;
     random_fill(&seed, stream, (size_t)rig.rows * rig.width, 1, 3);
@@ -41,7 +41,7 @@ static void check_norm(const struct rig *rig) {
     struct distance distance = {0};
     for (int row = rig->rows - 1; row >= 0; row -= sample_step(rig)) {
         double expected[WIDEST];
-        reference_norm(weights, in + (size_t)row * rig->width, expected);
+        reference_norm(rig->layer, weights, in + (size_t)row * rig->width, expected);
         distance_add(&distance, out + (size_t)row * rig->width, expected, rig->width);
     }
     assert_within("norm", rig, &distance, limit_for(SLOT_NORMED));
@@ -61,7 +61,7 @@ static void check_linear(const struct rig *rig, const char *name, const struct l
         double expected[WIDEST];
         while (rig->batch->offsets[sequence] > row)
             sequence--;
-        reference_linear(weights, rig->head_size, in + row * inputs, row - rig->batch->offsets[sequence], expected);
+        reference_linear(rig->layer, weights, in + row * inputs, row - rig->batch->offsets[sequence], expected);
         for (size_t i = 0; to == SLOT_STREAM && i < outputs; i++)
             out[row * outputs + i] -= before[row * outputs + i];
         distance_add(&distance, out + row * outputs, expected, (int)outputs);
@@ -86,8 +86,8 @@ static void check_norm_within(const struct rig *rig, const struct linear_weights
     free(within);
 }
 
-static void check_layer(const struct model_family *family, int heads, int head_size) {
-    struct rig rig = open_with_stream(family, heads, head_size);
+static void check_layer(struct model_description shape) {
+    struct rig rig = open_with_stream(shape);
     const struct layer_weights *layer = rig.model->layers;
     check_norm(&rig);
     check_linear(&rig, "qkv", &layer->qkv, SLOT_NORMED, SLOT_QKV);
@@ -104,16 +104,29 @@ static void check_layer(const struct model_family *family, int heads, int head_s
 static void test_norm_and_linear_layers(void **state) {
     (void)state;
     for (int i = 0; i < HEAD_SIZE_COUNT; i++)
-        check_layer(&ESM2, i % 2 ? 2 : 4, HEAD_SIZES[i]);
-    check_layer(&ESM2, 20, 24);
-    check_layer(&ESMC, 3, 64);
-    check_layer(&ESMC, target.device == DEVICE_CPU ? 11 : 18, 64);
-    check_layer(&NT2, 16, 32);
-    check_layer(&ESM2, target.device == DEVICE_CPU ? 11 : 20, 64);
+        check_layer(synthetic_shape(&ESM2, 1, i % 2 ? 2 : 4, HEAD_SIZES[i]));
+    check_layer(synthetic_shape(&ESM2, 1, 20, 24));
+    check_layer(synthetic_shape(&ESMC, 1, 3, 64));
+    check_layer(synthetic_shape(&ESMC, 1, target.device == DEVICE_CPU ? 11 : 18, 64));
+    check_layer(synthetic_shape(&NT2, 1, 16, 32));
+    check_layer(synthetic_shape(&ESM2, 1, target.device == DEVICE_CPU ? 11 : 20, 64));
+}
+
+// No family has these parts together yet.
+static void test_linear_layers_with_rms_norm_and_heads_of_their_own_width(void **state) {
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        struct model_family family = i % 2 ? ESMC : ESM1;
+        family.norm = NORM_RMS;
+        struct model_description shape =
+            synthetic_shape(&family, 1, i == 3 && target.device != DEVICE_CPU ? 20 : 3, 64);
+        shape.width = i < 2 ? 96 : i == 2 ? 640 : 1024;
+        check_layer(shape);
+    }
 }
 
 static void check_embedding(const struct model_family *family) {
-    struct rig rig = open_with_stream(family, 6, 16);
+    struct rig rig = open_with_stream(synthetic_shape(family, 1, 6, 16));
     struct embedding_weights weights = rig.model->embedding;
     const float *tokens = weights.tokens.data, *positions = weights.positions.data;
     float scales[MOST_SEQUENCES], row[96];
@@ -131,7 +144,7 @@ static void check_embedding(const struct model_family *family) {
             expected[i] = row[i] = (token == 9 ? 0 : tokens[token * 96 + i] * scales[sequence]) +
                                    (positions ? positions[position * 96 + i] : 0);
         if (weights.norm.weight.data)
-            reference_norm(&weights.norm, row, expected);
+            reference_norm(rig.layer, &weights.norm, row, expected);
         distance_add(&distance, out + (size_t)at * 96, expected, 96);
     }
     assert_within("embedding", &rig, &distance, 1e-6);
@@ -147,7 +160,7 @@ static void test_embedding(void **state) {
 
 static void test_readout(void **state) {
     (void)state;
-    struct rig rig = open_with_stream(&ESM2, 6, 16);
+    struct rig rig = open_with_stream(synthetic_shape(&ESM2, 1, 6, 16));
     const size_t width = rig.width;
     float *stream = rig_read(&rig, SLOT_STREAM);
     const struct readout out = {{rig_rows(&rig, rig.width), rig_rows(&rig, rig.width), rig_rows(&rig, rig.width)},
@@ -160,7 +173,7 @@ static void test_readout(void **state) {
         const int start = rig.batch->offsets[sequence], stop = rig.batch->offsets[sequence + 1];
         double row[96], pooled[POOL_COUNT][96] = {{0}};
         for (int token = start; token < stop; token++) {
-            reference_norm(&rig.model->final_norm, stream + token * width, row);
+            reference_norm(rig.layer, &rig.model->final_norm, stream + token * width, row);
             distance_add(&distances[POOL_COUNT], out.tokens + token * width, row, rig.width);
             if (token == start)
                 memcpy(pooled[POOL_CLS], row, sizeof row);
@@ -202,7 +215,7 @@ static float *run_layer(const struct rig *rig, const struct packed_batch *batch)
 static void test_a_sequence_is_the_same_alone(void **state) {
     (void)state;
     for (int size = 16; size <= (target.device == DEVICE_CPU ? 32 : 64); size *= 2) {
-        struct rig rig = open_with_stream(size == 32 ? &ESMC : &ESM2, 20, size);
+        struct rig rig = open_with_stream(synthetic_shape(size == 32 ? &ESMC : &ESM2, 1, 20, size));
         float *together = run_layer(&rig, rig.batch);
         for (int i = 0; i < 5 && i < rig.batch->sequences; i++) {
             const int32_t start = rig.batch->offsets[i], offsets[] = {0, rig.batch->offsets[i + 1] - start};
@@ -220,6 +233,7 @@ int run_step_tests(void) {
     const struct CMUnitTest steps[] = {
         cmocka_unit_test(test_embedding),
         cmocka_unit_test(test_norm_and_linear_layers),
+        cmocka_unit_test(test_linear_layers_with_rms_norm_and_heads_of_their_own_width),
         cmocka_unit_test(test_readout),
         cmocka_unit_test(test_a_sequence_is_the_same_alone),
     };

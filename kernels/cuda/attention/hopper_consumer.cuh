@@ -195,13 +195,13 @@ private:
         rows = Rows();
         if constexpr (L::ONLINE) {
             if (reporter)
-                tally(&problem.counters->online_scores, item, first_row, 64);
+                count_scores(&problem.counters->online_scores, item, first_row, 64);
             sweep<Path::ONLINE>(keys);
         } else if (named_all(VOTE_BARRIERS + group, 128, rows.anchor(s[0], problem.scale) && problem.allow_bounded)) {
             sweep<Path::BOUNDED>(keys);
         } else {
             if (reporter)
-                tally(&problem.counters->anchored_scores, item, first_row, 64);
+                count_scores(&problem.counters->anchored_scores, item, first_row, 64);
             sweep<Path::ANCHORED>(keys);
         }
     }

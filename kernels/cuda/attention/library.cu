@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/attention/problem.cuh"
+#include "kernels/cuda/attention/variants/variants.cuh"
 #include "kernels/cuda/check.cuh"
 
 using namespace fatseq::attention;
@@ -24,12 +25,13 @@ namespace {
 
 constexpr struct {
     const char *name;
-    Softmax softmax;
+    Variant variant;
+    bool bounded;
 } SOFTMAX_NAMES[] = {
-    {"auto", Softmax::AUTO},         {"auto-unpacked", Softmax::AUTO_UNPACKED},
-    {"anchored", Softmax::ANCHORED}, {"anchored-unpacked", Softmax::ANCHORED_UNPACKED},
-    {"online", Softmax::ONLINE},     {"classic", Softmax::CLASSIC},
-    {"flash-t", Softmax::FLASH_T},
+    {"auto", Variant::NONE, true},        {"auto-unpacked", Variant::UNPACKED, true},
+    {"anchored", Variant::NONE, false},   {"anchored-unpacked", Variant::UNPACKED, false},
+    {"online", Variant::ONLINE, false},   {"classic", Variant::CLASSIC, false},
+    {"flash-t", Variant::FLASH_T, false},
 };
 
 thread_local const char *last_error = "no error";
@@ -112,7 +114,7 @@ fatseq_attention_status fatseq_attention_create(fatseq_attention **attention, in
     if (!attention)
         return refuse(FATSEQ_ATTENTION_BAD_ARGUMENT, "there is nowhere to put the handle");
     *attention = nullptr;
-    if (heads < 1 || heads > 65535 || !mma_kernel(head_size, Softmax::AUTO).launch)
+    if (heads < 1 || heads > 65535 || !mma_kernel(head_size).launch)
         return refuse(FATSEQ_ATTENTION_UNSUPPORTED_SHAPE,
                       "attention needs 1 to 65,535 heads of size 16, 24, 32, 48, 64 or 128");
     const auto *named = std::find_if(std::begin(SOFTMAX_NAMES), std::end(SOFTMAX_NAMES),
@@ -126,11 +128,13 @@ fatseq_attention_status fatseq_attention_create(fatseq_attention **attention, in
     int major = 0, multiprocessors = 0;
     if (auto status = from_cuda(query_gpu(&major, &multiprocessors)))
         return status;
-    const bool hopper = kernel ? !strcmp(kernel, "hopper") : major == 9 && named->softmax != Softmax::FLASH_T;
+    const bool hopper = kernel ? !strcmp(kernel, "hopper") : major == 9 && named->variant != Variant::FLASH_T;
     if (major < 8 || (hopper && major != 9))
         return refuse(FATSEQ_ATTENTION_UNSUPPORTED_GPU, hopper ? "the hopper kernel needs compute capability 9"
                                                                : "attention needs compute capability 8.0 or later");
-    const Kernel chosen = (hopper ? hopper_kernel : mma_kernel)(head_size, named->softmax);
+    const Kernel chosen = named->variant == Variant::NONE
+                              ? (hopper ? hopper_kernel : mma_kernel)(head_size)
+                              : (hopper ? hopper_variant : mma_variant)(head_size, named->variant);
     if (!chosen.launch)
         return refuse(FATSEQ_ATTENTION_BAD_ARGUMENT, "that kernel does not have that softmax");
 
@@ -138,7 +142,7 @@ fatseq_attention_status fatseq_attention_create(fatseq_attention **attention, in
     if (!made)
         return refuse(FATSEQ_ATTENTION_NO_MEMORY, "out of host memory");
     made->kernel = chosen;
-    made->bounded = named->softmax == Softmax::AUTO || named->softmax == Softmax::AUTO_UNPACKED;
+    made->bounded = named->bounded;
     made->problem.heads = heads;
     made->problem.multiprocessors = multiprocessors;
     if (auto status = from_cuda(make_counters(&made->problem.counters))) {

@@ -1,22 +1,20 @@
 // The attention kernel for Ampere and later, on mma.sync and cp.async. A block takes one item.
 #pragma once
 
-#include "kernels/cuda/attention/variants/flash_t.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
 #include "kernels/cuda/check.cuh"
 
 namespace fatseq::attention {
 
-template <class Shape, Softmax SOFTMAX> class MmaBlock {
+template <class Shape> class MmaBlock {
     static constexpr int D = Shape::D, STEP = Shape::STEP, STRIPS = Shape::STRIPS, QK_STEPS = ceil_div(D, 16);
     static constexpr int ROW_BYTES = 32 * QK_STEPS + 16; // the padding spreads ldmatrix over the banks
     static constexpr int TILE_BYTES = STEP * ROW_BYTES, STAGES = D <= 64 ? 3 : 2;
-    static constexpr bool FLASH_T = SOFTMAX == Softmax::FLASH_T;
-    static constexpr bool TENSOR_SUM = SOFTMAX == Softmax::AUTO && D <= 64;
-    static constexpr int PACKED = SOFTMAX == Softmax::AUTO ? Shape::PACKED : 0;
+    static constexpr bool TENSOR_SUM = Shape::TENSOR_SUM;
     static constexpr int OUTPUTS = D / 2 + (TENSOR_SUM ? 4 : 0);
 
 public:
-    static constexpr int THREADS = 32 * Shape::WARPS, ROWS = 16 * STRIPS * Shape::WARPS;
+    static constexpr int THREADS = 32 * Shape::WARPS, BLOCKS = Shape::BLOCKS, ROWS = 16 * STRIPS * Shape::WARPS;
     static constexpr int SHARED_BYTES = 2 * STAGES * TILE_BYTES;
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block gets on compute capability 8.6 and 8.9");
 
@@ -26,28 +24,19 @@ public:
 
     DEVICE void run() {
         load_queries();
-        if constexpr (SOFTMAX != Softmax::CLASSIC) {
-            start();
-            if constexpr (FLASH_T) {
-                sweep<Path::ONLINE, true>();
-            } else if (__syncthreads_and(anchor() && problem.allow_bounded)) {
-                sweep<Path::BOUNDED>();
-            } else {
-                if (threadIdx.x == 0)
-                    tally(&problem.counters->anchored_scores, item, item.row, ROWS);
-                sweep<Path::ANCHORED>();
-            }
-            if (__syncthreads_and(write<FLASH_T>()))
-                return;
-        }
-        if (threadIdx.x == 0)
-            tally(&problem.counters->online_scores, item, item.row, ROWS);
         start();
-        sweep<Path::ONLINE>();
-        write<false>();
+        if (__syncthreads_and(anchor() && problem.allow_bounded)) {
+            sweep<Path::BOUNDED>();
+        } else {
+            if (threadIdx.x == 0)
+                count_scores(&problem.counters->anchored_scores, item, item.row, ROWS);
+            sweep<Path::ANCHORED>();
+        }
+        if (!__syncthreads_and(write()))
+            run_online();
     }
 
-private:
+protected:
     const Problem &problem;
     const Item item;
     const Keys span;
@@ -59,7 +48,6 @@ private:
     uint32_t p[STRIPS][STEP / 4];
     float o[STRIPS][OUTPUTS];
     Rows rows[STRIPS];
-    FlashTRows flash_t[STRIPS];
 
     DEVICE int first_row(int strip) const { return item.row + 16 * (threadIdx.x / 32 * STRIPS + strip); }
 
@@ -155,63 +143,72 @@ private:
         return near_zero;
     }
 
-    template <Path PATH, bool PAPER> DEVICE void softmax(int key, int keys) {
+    // `step(strip, keys)` turns a strip's scores into weights.
+    template <class Step> DEVICE void softmax(Step step, int key, int keys) {
         UNROLL for (int i = 0; i < STRIPS; i++) {
             if (Shape::SPARSE)
                 mask_band(s[i], key - first_row(i), span.reach);
-            constexpr int SHARE = PATH == Path::ONLINE ? 0 : PACKED;
-            if constexpr (PAPER)
-                flash_t[i].step(s[i], p[i], o[i], problem.scale, keys);
-            else
-                rows[i].template step<PATH, SHARE, !TENSOR_SUM>(s[i], p[i], o[i], problem.scale, keys);
+            step(i, keys);
         }
     }
 
     // Goes on from the scores of the first tile. The loop's body holds no barrier between the scores and their softmax,
     // so that the compiler can interleave tensor and vector work.
-    template <Path PATH, bool PAPER = false> DEVICE void sweep() {
-        softmax<PATH, PAPER>(span.first, span.stop - span.first);
+    template <class Step> DEVICE void sweep(Step step) {
+        softmax(step, span.first, span.stop - span.first);
         values(0);
         int key = span.first + STEP, stage = 1;
         for (; key + STEP <= span.stop; key += STEP, stage = stage == STAGES - 1 ? 0 : stage + 1) {
             advance(key, stage);
             scores(stage);
-            softmax<PATH, PAPER>(key, STEP);
+            softmax(step, key, STEP);
             values(stage);
         }
         if (key < span.stop) {
             advance(key, stage);
             scores(stage);
-            softmax<PATH, PAPER>(key, span.stop - key);
+            softmax(step, key, span.stop - key);
             values(stage);
         }
     }
 
-    template <bool PAPER> DEVICE bool write() {
+    template <Path PATH> DEVICE void sweep() {
+        constexpr int PACKED = PATH == Path::ONLINE ? 0 : Shape::PACKED;
+        sweep([&](int i, int keys) {
+            rows[i].template step<PATH, PACKED, !TENSOR_SUM>(s[i], p[i], o[i], problem.scale, keys);
+        });
+    }
+
+    // `sum(strip, row)` gives a row's sum. Returns whether this thread's rows were in range.
+    template <class Sum> DEVICE bool write(Sum sum) {
         bool good = true;
-        UNROLL for (int i = 0; i < STRIPS; i++) {
-            float total[2];
-            UNROLL for (int r = 0; r < 2; r++) {
-                total[r] = PAPER        ? flash_t[i].total(r)
-                           : TENSOR_SUM ? o[i][OUTPUTS - 4 + 2 * r]
-                                        : quad_sum(rows[i].sum[r]);
-            }
-            good &= write_rows<D>(problem, item, first_row(i), o[i], total);
-        }
+        UNROLL for (int i = 0; i < STRIPS; i++) good &=
+            write_rows<D>(problem, item, first_row(i), o[i], {sum(i, 0), sum(i, 1)});
         return good;
+    }
+
+    DEVICE bool write() {
+        return write([&](int i, int r) { return TENSOR_SUM ? o[i][OUTPUTS - 4 + 2 * r] : quad_sum(rows[i].sum[r]); });
+    }
+
+    DEVICE void run_online() {
+        if (threadIdx.x == 0)
+            count_scores(&problem.counters->online_scores, item, item.row, ROWS);
+        start();
+        sweep<Path::ONLINE>();
+        write();
     }
 };
 
-template <class Shape, Softmax SOFTMAX>
-__global__ void __launch_bounds__(32 * Shape::WARPS, Shape::BLOCKS)
+template <class Block>
+__global__ void __launch_bounds__(Block::THREADS, Block::BLOCKS)
     mma_attention(const __grid_constant__ Problem problem) {
     extern __shared__ __align__(1024) char memory[];
-    MmaBlock<Shape, SOFTMAX>(problem, shared_address(memory)).run();
+    Block(problem, shared_address(memory)).run();
 }
 
-template <class Shape, Softmax SOFTMAX> cudaError_t launch_mma(const Problem &problem, cudaStream_t stream) {
-    using Block = MmaBlock<Shape, SOFTMAX>;
-    constexpr auto kernel = mma_attention<Shape, SOFTMAX>;
+template <class Block> cudaError_t launch_mma(const Problem &problem, cudaStream_t stream) {
+    constexpr auto kernel = mma_attention<Block>;
     CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, Block::SHARED_BYTES));
     kernel<<<problem.items, Block::THREADS, Block::SHARED_BYTES, stream>>>(problem);
     return cudaGetLastError();

@@ -8,9 +8,6 @@
 
 namespace fatseq::attention {
 
-// docs/attention.md describes each.
-enum class Softmax { AUTO, AUTO_UNPACKED, ANCHORED, ANCHORED_UNPACKED, ONLINE, CLASSIC, FLASH_T };
-
 // A sequence has one of these for each tile of its queries, all alike. The longest sequence comes first.
 struct alignas(16) PlanEntry {
     int start, length;   // in tokens
@@ -35,7 +32,7 @@ struct Keys {
     }
 };
 
-// Zero between launches, apart from the tallies.
+// Zero between launches, apart from the counts of scores.
 struct Counters {
     unsigned taken, finished, redo_count;
     unsigned long long anchored_scores, online_scores;
@@ -82,8 +79,8 @@ struct Kernel {
     cudaError_t (*launch_sparse)(const Problem &, cudaStream_t) = nullptr; // only some have one
 };
 
-// Each gives a kernel with no `launch` for a head size or a softmax that it lacks.
-Kernel hopper_kernel(int head_size, Softmax);
-Kernel mma_kernel(int head_size, Softmax);
+// Each gives a kernel with no `launch` for a head size that it lacks.
+Kernel hopper_kernel(int head_size);
+Kernel mma_kernel(int head_size);
 
 } // namespace fatseq::attention

@@ -146,8 +146,8 @@ DEVICE bool write_rows(const Problem &problem, const Item &item, int first_row, 
     return good;
 }
 
-// Adds `rows` queries from `first_row` on to a tally of scores. One thread calls it.
-DEVICE void tally(unsigned long long *scores, const Item &item, int first_row, int rows) {
+// Adds `rows` queries from `first_row` on to a count of scores. One thread calls it.
+DEVICE void count_scores(unsigned long long *scores, const Item &item, int first_row, int rows) {
     atomicAdd(scores, static_cast<unsigned long long>(min(rows, item.length - first_row)) * item.length);
 }
 

@@ -17,7 +17,7 @@ struct HopperShape {
 // WARPS warps take STRIPS x 16 queries each, through STEP keys at a time. BLOCKS share a multiprocessor.
 template <int D_, int WARPS_, int STRIPS_, int STEP_, int PACKED_, int BLOCKS_> struct MmaShape {
     static constexpr int D = D_, WARPS = WARPS_, STRIPS = STRIPS_, STEP = STEP_, PACKED = PACKED_, BLOCKS = BLOCKS_;
-    static constexpr bool SPARSE = false;
+    static constexpr bool TENSOR_SUM = D <= 64, SPARSE = false;
 };
 
 // The same tiles, for queries that see only some of the keys; see `Keys`.

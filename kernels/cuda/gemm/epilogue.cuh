@@ -11,16 +11,16 @@ namespace fatseq {
 constexpr int UNIT_ROWS = 16, UNIT_COLUMNS = 32; // what a warp stores at once
 
 // How many columns of the product make one of the output.
-__host__ __device__ constexpr int folding(linear_role role) {
-    return role == LINEAR_GATED ? 2 : 1;
+__host__ __device__ constexpr int folding(Fusion fusion) {
+    return fusion == Fusion::SWIGLU ? 2 : 1;
 }
 
 // What the epilogue needs of a tile's rows and columns. It is fetched before the products, which hide the latency.
 // A lane holds one column of each unit, and the others get it by a shuffle.
-template <linear_role ROLE, Type TYPE, int TILE_COLUMNS, int STAGING_BYTES> class Epilogue {
-    static constexpr int UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS, FOLDING = folding(ROLE);
-    static constexpr Type OUTPUT = output_type(ROLE, TYPE);
-    static constexpr bool SCALED = TYPE == Type::FP8 || ROLE == LINEAR_QKV;
+template <Fusion FUSION, Type TYPE, int TILE_COLUMNS, int STAGING_BYTES> class Epilogue {
+    static constexpr int UNITS_ACROSS = TILE_COLUMNS / UNIT_COLUMNS, FOLDING = folding(FUSION);
+    static constexpr Type OUTPUT = output_type(FUSION, TYPE);
+    static constexpr bool SCALED = TYPE == Type::FP8 || FUSION == Fusion::QKV;
     static constexpr int ROW_BYTES = UNIT_COLUMNS / FOLDING * size_of(OUTPUT), UNIT_BYTES = UNIT_ROWS * ROW_BYTES;
     static constexpr int SLOTS = std::min(4, STAGING_BYTES / UNIT_BYTES); // in each warp's ring of units
     static_assert(SLOTS >= 2);
@@ -69,10 +69,10 @@ template <linear_role ROLE, Type TYPE, int TILE_COLUMNS, int STAGING_BYTES> clas
                      fmaf(y.y, SCALED ? scales[g].y : 1, biases[g].y)};
                 if (ROTATES)
                     y = fast_rotate(y, __fmul_rn(position[r], frequencies[g]));
-                ys[i] = ROLE == LINEAR_UP ? float2{fast_gelu(y.x), fast_gelu(y.y)} : y;
+                ys[i] = FUSION == Fusion::GELU ? float2{fast_gelu(y.x), fast_gelu(y.y)} : y;
             }
             static_assert(GATE_GROUP == 8, "a thread holds a gate and its partner");
-            UNROLL for (int i = 0; i < (ROLE == LINEAR_GATED ? 4 : 0); i++) {
+            UNROLL for (int i = 0; i < (FUSION == Fusion::SWIGLU ? 4 : 0); i++) {
                 const float2 gate = ys[i / 2 * 4 + i % 2], other = ys[i / 2 * 4 + i % 2 + 2];
                 ys[i] = {fast_gate(gate.x, other.x), fast_gate(gate.y, other.y)};
             }
@@ -88,8 +88,8 @@ template <linear_role ROLE, Type TYPE, int TILE_COLUMNS, int STAGING_BYTES> clas
             fence_async();
             __syncwarp();
             if (lane == 0)
-                (adds_to_stream(ROLE) ? tma_add : tma_store)(&map, unit, (first_column + UNIT_COLUMNS * u) / FOLDING,
-                                                             first_row + 64 * half);
+                (FUSION == Fusion::ADD ? tma_add : tma_store)(&map, unit, (first_column + UNIT_COLUMNS * u) / FOLDING,
+                                                              first_row + 64 * half);
         }
     }
 
@@ -100,12 +100,12 @@ public:
             bias[u] = product.biases[at];
             if (SCALED)
                 scale[u] = product.column_scales[at];
-            if (ROLE == LINEAR_QKV)
+            if (FUSION == Fusion::QKV)
                 frequency[u] = product.frequencies[at];
         }
         UNROLL for (int r = 0; r < 4; r++) {
             const int at = min(row + r / 2 * 64 + r % 2 * 8 + lane / 4, product.rows - 1);
-            if (ROLE == LINEAR_QKV)
+            if (FUSION == Fusion::QKV)
                 position[r] = float(product.positions[at]);
             if (TYPE == Type::FP8)
                 input_scale[r] = product.input_scale.of(product.statistics[at]);
@@ -117,9 +117,9 @@ public:
     DEVICE void store(float (&sums)[2][TILE_COLUMNS / 2], const Product &product, const CUtensorMap &map,
                       uint32_t staging, int &slot) const {
         UNROLL for (int u = 0; u < UNITS_ACROSS; u++) {
-            if (ROLE == LINEAR_QKV && 3 * (first_column + UNIT_COLUMNS * u) >= 2 * product.outputs)
+            if (FUSION == Fusion::QKV && 3 * (first_column + UNIT_COLUMNS * u) >= 2 * product.outputs)
                 store_columns<true, false>(sums, u, map, staging, slot);
-            else if (ROLE == LINEAR_QKV && product.rotates)
+            else if (FUSION == Fusion::QKV && product.rotates)
                 store_columns<false, true>(sums, u, map, staging, slot);
             else
                 store_columns<false, false>(sums, u, map, staging, slot);

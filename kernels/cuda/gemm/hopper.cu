@@ -17,8 +17,8 @@ namespace {
 constexpr int USUAL_TILE = 160; // divides the width of every ESM-2
 constexpr int DEPTH_BYTES = 128, THREADS = 384;
 
-template <linear_role ROLE_, Type TYPE_, int COLUMNS_ = USUAL_TILE, bool NORMS_ = false> struct Shape {
-    static constexpr linear_role ROLE = ROLE_;
+template <Fusion FUSION_, Type TYPE_, int COLUMNS_ = USUAL_TILE, bool NORMS_ = false> struct Shape {
+    static constexpr Fusion FUSION = FUSION_;
     static constexpr Type TYPE = TYPE_;
     static constexpr bool NORMS = NORMS_;
     static constexpr int COLUMNS = COLUMNS_, STAGES = COLUMNS > USUAL_TILE ? 4 : 5, STAGING_BYTES = NORMS ? 3072 : 4096;
@@ -106,7 +106,7 @@ DEVICE void consume(const Maps &maps, const Product &product, typename S::Shared
 
     int slot = 0;
     for (int turn = group, pair; (pair = pair_of(turn)) < order.count; turn += 2) {
-        const Epilogue<S::ROLE, S::TYPE, S::COLUMNS, S::STAGING_BYTES> epilogue(
+        const Epilogue<S::FUSION, S::TYPE, S::COLUMNS, S::STAGING_BYTES> epilogue(
             product, order.row(pair) + warp % 4 * UNIT_ROWS, order.column(pair));
         float sums[2][S::COLUMNS / 2];
         if (turn > 0)
@@ -169,8 +169,8 @@ template <class S> cudaError_t launch(const Product &p, void *counters, int mult
     Maps maps;
     CUDA_TRY(make_matrix_map(&maps.input, p.input, SIZE, p.rows, p.inputs, TILE_ROWS, DEPTH));
     CUDA_TRY(make_matrix_map(&maps.weight, p.weight, SIZE, p.outputs, p.inputs, S::COLUMNS / 2, DEPTH));
-    CUDA_TRY(make_matrix_map(&maps.output, p.output, size_of(output_type(S::ROLE, S::TYPE)), p.rows,
-                             p.outputs / folding(S::ROLE), UNIT_ROWS, UNIT_COLUMNS / folding(S::ROLE)));
+    CUDA_TRY(make_matrix_map(&maps.output, p.output, size_of(output_type(S::FUSION, S::TYPE)), p.rows,
+                             p.outputs / folding(S::FUSION), UNIT_ROWS, UNIT_COLUMNS / folding(S::FUSION)));
     CUDA_TRY(cudaFuncSetAttribute(hopper_gemm<S>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES));
     CUDA_TRY(cudaMemsetAsync(counters, 0, hopper_counter_bytes(p.rows), stream));
     const int pairs = ceil_div(p.outputs, S::COLUMNS) * ceil_div(p.rows, 2 * TILE_ROWS);
@@ -179,20 +179,20 @@ template <class S> cudaError_t launch(const Product &p, void *counters, int mult
     return cudaGetLastError();
 }
 
-template <linear_role ROLE> auto launch_from_norm(const Product &product) {
-    return product.type == Type::FP8 ? launch<Shape<ROLE, Type::FP8>>
-           : product.unnormed        ? launch<Shape<ROLE, Type::FP16, USUAL_TILE, true>>
-                                     : launch<Shape<ROLE, Type::FP16>>;
+template <Fusion FUSION> auto launch_from_norm(const Product &product) {
+    return product.type == Type::FP8 ? launch<Shape<FUSION, Type::FP8>>
+           : product.unnormed        ? launch<Shape<FUSION, Type::FP16, USUAL_TILE, true>>
+                                     : launch<Shape<FUSION, Type::FP16>>;
 }
 
 // Only these products have so few columns that a part-filled last tile matters. A wider tile reads less for each sum.
 auto launch_into_stream(const Product &product) {
     auto suits = [&](int tile) { return product.outputs % USUAL_TILE && product.outputs % tile == 0; };
     if (product.type == Type::FP8)
-        return suits(128) ? launch<Shape<LINEAR_DOWN, Type::FP8, 128>> : launch<Shape<LINEAR_DOWN, Type::FP8>>;
-    return suits(192)   ? launch<Shape<LINEAR_DOWN, Type::FP16, 192>>
-           : suits(128) ? launch<Shape<LINEAR_DOWN, Type::FP16, 128>>
-                        : launch<Shape<LINEAR_DOWN, Type::FP16>>;
+        return suits(128) ? launch<Shape<Fusion::ADD, Type::FP8, 128>> : launch<Shape<Fusion::ADD, Type::FP8>>;
+    return suits(192)   ? launch<Shape<Fusion::ADD, Type::FP16, 192>>
+           : suits(128) ? launch<Shape<Fusion::ADD, Type::FP16, 128>>
+                        : launch<Shape<Fusion::ADD, Type::FP16>>;
 }
 
 } // namespace
@@ -208,10 +208,11 @@ bool hopper_can_normalize(const Product &product) {
 }
 
 cudaError_t hopper_product(const Product &product, void *counters, int multiprocessors, cudaStream_t stream) {
-    return (product.role == LINEAR_QKV     ? launch_from_norm<LINEAR_QKV>(product)
-            : product.role == LINEAR_UP    ? launch_from_norm<LINEAR_UP>(product)
-            : product.role == LINEAR_GATED ? launch_from_norm<LINEAR_GATED>(product)
-                                           : launch_into_stream(product))(product, counters, multiprocessors, stream);
+    return (product.fusion == Fusion::QKV    ? launch_from_norm<Fusion::QKV>(product)
+            : product.fusion == Fusion::GELU ? launch_from_norm<Fusion::GELU>(product)
+            : product.fusion == Fusion::SWIGLU
+                ? launch_from_norm<Fusion::SWIGLU>(product)
+                : launch_into_stream(product))(product, counters, multiprocessors, stream);
 }
 
 } // namespace fatseq

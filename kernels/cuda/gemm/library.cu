@@ -79,30 +79,30 @@ DEVICE float exact_gate(float gate, float other) {
     return gate / (1 + expf(-gate)) * other / GATE_HEADROOM;
 }
 
-// Applies the role's function to each pair of the product in `raw`, which may be the output unless it is gated.
+// Applies the fusion's function to each pair of the product in `raw`, which may be the output unless it is gated.
 template <Type TYPE> __global__ void finish_product(Product p, const void *raw) {
-    const bool gated = p.role == LINEAR_GATED;
+    const bool gated = p.fusion == Fusion::SWIGLU;
     const int row = blockIdx.x, columns = gated ? p.outputs / 2 : p.outputs;
     for (int column = 2 * threadIdx.x; column < columns; column += 2 * blockDim.x) {
         const size_t pair = (size_t(row) * columns + column) / 2;
         const int from = gated ? column + column / GATE_GROUP * GATE_GROUP : column;
         float2 y = scaled_pair<TYPE>(p, raw, row, from);
 
-        const bool is_v = p.role == LINEAR_QKV && 3 * column >= 2 * p.outputs;
-        if (p.role == LINEAR_QKV && !is_v) {
+        const bool is_v = p.fusion == Fusion::QKV && 3 * column >= 2 * p.outputs;
+        if (p.fusion == Fusion::QKV && !is_v) {
             y = rotate<TYPE>(y, __fmul_rn(float(p.positions[row]), p.frequencies[column]));
         } else if (gated) {
             const float2 other = scaled_pair<TYPE>(p, raw, row, from + GATE_GROUP);
             y = {exact_gate(y.x, other.x), exact_gate(y.y, other.y)};
-        } else if (p.role == LINEAR_UP) {
+        } else if (p.fusion == Fusion::GELU) {
             y = TYPE == Type::FP32 ? float2{y.x * normcdff(y.x), y.y * normcdff(y.y)}
                                    : float2{fast_gelu(y.x), fast_gelu(y.y)};
         }
 
-        const Type output = output_type(p.role, TYPE);
+        const Type output = output_type(p.fusion, TYPE);
         if (output == Type::FP32) {
             float2 &to = static_cast<float2 *>(p.output)[pair];
-            to = adds_to_stream(p.role) ? float2{to.x + y.x, to.y + y.y} : y;
+            to = p.fusion == Fusion::ADD ? float2{to.x + y.x, to.y + y.y} : y;
         } else if (output == Type::FP16) {
             static_cast<uint32_t *>(p.output)[pair] = is_v ? pack_bf16(y.x, y.y) : pack_fp16(y.x, y.y);
         } else {
@@ -167,10 +167,11 @@ status LibraryGemm::run(const Product &product, void *scratch, cudaStream_t stre
     if (!library().complete)
         return FAIL(error, STATUS_FAILED, "libcublasLt.so.%d is missing; install cuBLAS, or use --device cpu",
                     CUBLAS_VER_MAJOR);
-    if (adds_to_stream(product.role) && product.type != Type::FP8)
+    if (product.fusion == Fusion::ADD && product.type != Type::FP8)
         return multiply(product, product.output, true, stream, error);
 
-    const bool in_place = product.role == LINEAR_QKV || (product.role == LINEAR_UP && product.type != Type::FP8);
+    const bool in_place =
+        product.fusion == Fusion::QKV || (product.fusion == Fusion::GELU && product.type != Type::FP8);
     void *raw = in_place ? product.output : scratch;
     TRY(multiply(product, raw, false, stream, error));
     const auto finish = product.type == Type::FP32   ? finish_product<Type::FP32>

@@ -18,7 +18,7 @@ public:
     LibraryGemm(const LibraryGemm &) = delete;
     ~LibraryGemm();
 
-    // A gated product, or an FP8 one other than LINEAR_QKV, needs `scratch` for itself: in fp32, or else in fp16.
+    // A gated product, or an FP8 one other than Fusion::QKV, needs `scratch` for itself: in fp32, or else in fp16.
     status run(const Product &product, void *scratch, cudaStream_t stream, error *error);
 
 private:

@@ -31,7 +31,7 @@ DEVICE void make_rows(const Product &product, const NormWeights &weights, const 
     constexpr int ROWS_AT_ONCE = 2, LEAD = 1536;
     static_assert(TILE_ROWS % ROWS_AT_ONCE == 0 && LEAD >= 2 * TILE_ROWS);
     const bool speaker = threadIdx.x % 32 == 0;
-    const DeviceNorm norm = {weights.weight, weights.bias, product.norm.epsilon};
+    const DeviceNorm norm = {weights.weight, weights.bias, product.norm.epsilon, product.norm.centred};
     for (;;) {
         int first = 0;
         if (speaker) {
