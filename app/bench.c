@@ -24,8 +24,8 @@ static enum status bench_head_size(const struct arguments *arguments, struct bac
     config.layer = (struct layer_shape){heads * size, heads, size, .hidden = heads * size};
     if (!backend_supports_head_size(size) || config.layer.width % 16)
         return FAIL(error, STATUS_USAGE, "--head-size is 16, 24 (with an even --heads), 32, 48, 64 or 128");
-    struct attention_trial t;
-    TRY(trial_attention(config, length, sequences, &t, error));
+    struct attention_timing t;
+    TRY(benchmark_attention(config, length, sequences, &t, error));
     if (!rows) {
         printf("%s: %d x %d tokens, %d heads of %-3d %9.3f ms %7.4g TFLOP/s  error %.1e\n", t.device, sequences, length,
                heads, size, 1e3 * t.seconds, t.teraflops, t.relative_error);
@@ -55,17 +55,17 @@ static enum status bench_model(const struct arguments *arguments, struct backend
                                const struct observer *observer, json_t *rows, struct error *error) {
     struct model_source source;
     struct model_description shape;
-    struct model_trial t;
+    struct model_timing t;
     const int32_t length = number_or(arguments, FLAG_LENGTH, 512);
     if (length < 3)
         return FAIL(error, STATUS_USAGE, "--length counts the two end tokens, so it is at least 3");
     TRY(source_find(arguments->values[FLAG_MODEL] ? arguments->values[FLAG_MODEL] : usual_model(), &source, error));
     TRY(source_describe(&source, observer, &shape, error));
-    TRY(trial_model(config, &shape, length, (int32_t)arguments->numbers[FLAG_BATCH_TOKENS], &t, error));
+    TRY(benchmark_model(config, &shape, length, (int32_t)arguments->numbers[FLAG_BATCH_TOKENS], &t, error));
     if (!rows)
         printf("%s, %s: random weights in the shape of %s, %d x %d tokens\n", t.device, PRECISION_NAMES[t.precision],
                make_printable(source.name), t.sequences, length);
-    for (int i = 0; i < TRIAL_STEPS; i++) {
+    for (int i = 0; i < TIMED_STEPS; i++) {
         if (!rows)
             printf("%-10s%10.3f ms %7.4g TFLOP/s\n", t.steps[i].name, 1e3 * t.steps[i].seconds, t.steps[i].teraflops);
         else if (json_array_append_new(rows, json_pack("{ss ss ss si si sf sf sI}", "device", t.device, "precision",

@@ -9,11 +9,11 @@
 #include "io/text/json.h"
 
 static json_t *report_json(const struct check_report *report) {
-    const struct tally *t = &report->tally;
+    const struct input_summary *t = &report->summary;
     const struct estimate *e = &report->estimate;
     // clang-format off
     return json_pack("{so sI sI sI sI sI sI sI sI s{si sf sf sI sI sI}}",
-        "model", json_text(report->recipe.source.name), "read", (json_int_t)t->read, "skipped", (json_int_t)t->skipped,
+        "model", json_text(report->config.source.name), "read", (json_int_t)t->read, "skipped", (json_int_t)t->skipped,
         "residues", (json_int_t)t->residues, "longest", (json_int_t)t->longest,
         "beyond_trained_length", (json_int_t)t->beyond_trained_length, "gaps", (json_int_t)t->gaps,
         "final_stops", (json_int_t)t->final_stops, "replaced_letters", (json_int_t)t->replaced,
@@ -23,13 +23,13 @@ static json_t *report_json(const struct check_report *report) {
 }
 
 static void print_report(struct check_report *report) {
-    const struct tally *t = &report->tally;
+    const struct input_summary *t = &report->summary;
     const struct estimate *e = &report->estimate;
     printf("records   %s read = %s to embed + %s skipped\n", as_count(t->read).text,
            as_count(t->read - t->skipped).text, as_count(t->skipped).text);
-    printf("%-10s%s; the longest sequence has %s\n", phrase_format("%ss", tally_unit(t)).text,
+    printf("%-10s%s; the longest sequence has %s\n", phrase_format("%ss", summary_unit(t)).text,
            as_count(t->residues).text, as_count(t->longest).text);
-    printf("model     %s\n", make_printable(report->recipe.source.name));
+    printf("model     %s\n", make_printable(report->config.source.name));
     printf("time      roughly %s on %s, or %s on an H100\n", as_duration(e->cpu_seconds).text,
            as_things(report->threads, "core").text, as_duration(e->gpu_seconds).text);
     printf("memory    about %s on the CPU, or %s on a GPU\n", as_bytes(e->cpu_memory).text,
@@ -49,5 +49,5 @@ enum status command_check(const struct arguments *arguments, struct error *error
         TRY(print_json(report_json(&report), error));
     else
         print_report(&report);
-    return flags_judge_skipped(arguments, report.tally.skipped, error);
+    return flags_judge_skipped(arguments, report.summary.skipped, error);
 }

@@ -38,7 +38,7 @@ static bool test_device(int device, enum precision precision) {
     for (size_t i = 0; i < sizeof head_sizes / sizeof *head_sizes && worst <= limit; i++) {
         struct error error;
         double one;
-        if (trial_self_test(config, head_sizes[i], &one, &error) != STATUS_OK) {
+        if (self_test(config, head_sizes[i], &one, &error) != STATUS_OK) {
             printf("FAILED: %s\n", error.text);
             return false;
         }

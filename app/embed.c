@@ -46,7 +46,7 @@ static enum status name_database(const struct arguments *arguments, struct shard
 
 void say_summary(const struct embed_summary *s, const char *database, double seconds) {
     say("%s: %s in %s with %s on %s; peak memory %s%s", database, as_things(s->residues, s->unit).text,
-        as_duration(seconds).text, s->model, s->crew.devices, as_bytes((double)system_peak_memory()).text,
+        as_duration(seconds).text, s->model, s->engine.devices, as_bytes((double)system_peak_memory()).text,
         s->usage.peak_memory ? phrase_format(", and %s on the GPU", as_bytes((double)s->usage.peak_memory).text).text
                              : "");
     say("%s read = %s embedded + %s reused + %s skipped + %s failed%s", as_count(s->read).text,
@@ -58,7 +58,7 @@ static json_t *summary_json(const struct embed_summary *s, const char *database,
     // clang-format off
     return json_pack("{so so ss ss sI sI sI sI sI sI sI sf sf sI sI s{sf sf}}",
         "database", json_text(database), "model", json_text(s->model),
-        "device", s->crew.devices, "precision", PRECISION_NAMES[s->crew.precision],
+        "device", s->engine.devices, "precision", PRECISION_NAMES[s->engine.precision],
         "read", (json_int_t)s->read, "embedded", (json_int_t)s->embedded, "reused", (json_int_t)s->reused,
         "skipped", (json_int_t)s->skipped, "failed", (json_int_t)s->failed, "pending", (json_int_t)s->pending,
         "residues", (json_int_t)s->residues, "seconds", seconds, "model_seconds", s->model_seconds,

@@ -35,18 +35,18 @@ static enum status print_objects(void *context, const struct entry *entry, struc
 }
 
 // Every name is checked before anything is printed.
-static enum status print_all(const struct arguments *arguments, struct fetch *fetch, struct printer *printer,
+static enum status print_all(const struct arguments *arguments, struct lookup *lookup, struct printer *printer,
                              struct error *error) {
     const bool as_json = arguments->values[FLAG_JSON];
     for (int i = 1; i < arguments->operand_count; i++)
-        TRY(fetch_check(fetch, arguments->operands[i], error));
+        TRY(lookup_check(lookup, arguments->operands[i], error));
     if (!as_json)
         table_add_titles(&printer->text, printer->shape);
     for (int i = 1; i < arguments->operand_count; i++)
-        TRY(fetch_name(fetch, arguments->operands[i], error));
+        TRY(lookup_name(lookup, arguments->operands[i], error));
     text_printf(&printer->text, "%s", as_json ? "]\n" : "");
-    if (fetch->left_out)
-        say("left out %s without a vector; the view records says why", as_things(fetch->left_out, "region").text);
+    if (lookup->left_out)
+        say("left out %s without a vector; the view records says why", as_things(lookup->left_out, "region").text);
     return print_text(&printer->text, error);
 }
 
@@ -55,9 +55,9 @@ enum status command_get(const struct arguments *arguments, struct error *error) 
     const struct collection_request request = flags_collection(arguments, false);
     TRY(collection_open(&request, console_listener(), &collection, error));
     struct printer printer = {.shape = collection->shape, .before = "["};
-    struct fetch fetch = {collection, arguments->values[FLAG_MEAN], !request.pooling,
-                          arguments->values[FLAG_JSON] ? print_objects : print_lines, .context = &printer};
-    const enum status status = print_all(arguments, &fetch, &printer, error);
+    struct lookup lookup = {collection, arguments->values[FLAG_MEAN], !request.pooling,
+                            arguments->values[FLAG_JSON] ? print_objects : print_lines, .context = &printer};
+    const enum status status = print_all(arguments, &lookup, &printer, error);
     text_free(&printer.text);
     collection_close(collection);
     return status;

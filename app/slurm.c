@@ -30,8 +30,8 @@ static enum status restate_options(const struct arguments *arguments, struct sub
         TRY(add_absolute(for_plan, "", s->plan.inputs.paths[i], error));
     if (s->plan.inputs.bed)
         TRY(add_absolute(for_plan, "--bed=", s->plan.inputs.bed, error));
-    words_add(for_plan, "--model=%s", s->recipe.source.name);
-    words_add(for_task, "--model=%s", s->recipe.source.name);
+    words_add(for_plan, "--model=%s", s->config.source.name);
+    words_add(for_task, "--model=%s", s->config.source.name);
     flags_restate(arguments, (SHAPING | SCREENING) & ~(WITH(MODEL) | WITH(BED)), for_plan);
     flags_restate(arguments, (SHAPING | COMPUTING) & ~WITH(MODEL), for_task);
     return STATUS_OK;
@@ -50,7 +50,7 @@ static enum status submit(const struct arguments *arguments, struct folder *fold
     TRY(devices_check_request(flags_devices(arguments).device, error));
     TRY(flags_inputs(arguments, 0, &s->plan.inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
-    TRY(recipe_make(flags_request(arguments), NULL, NULL, observer, &s->recipe, error));
+    TRY(run_config_make(flags_request(arguments), NULL, NULL, observer, &s->config, error));
     TRY(folder_locate(arguments->values[FLAG_OUTPUT], folder, error));
     TRY(restate_options(arguments, s, error));
     s->device = flags_devices(arguments).device;

@@ -29,13 +29,13 @@ static enum status run_plan(const struct arguments *arguments, struct folder *fo
                             struct error *error) {
     struct plan_options options = {.strict = arguments->values[FLAG_STRICT]};
     const struct observer *observer;
-    struct recipe recipe;
+    struct run_config config;
     if (folder_is_planned(folder))
         return STATUS_OK;
     TRY(flags_inputs(arguments, 1, &options.inputs, error));
     TRY(job_begin(folder_file(folder, "plan", ".state"), console, &observer, error));
-    const enum status status = recipe_make(request_of(arguments, folder), NULL, NULL, observer, &recipe, error);
-    return job_end(folder, status == STATUS_OK ? plan(folder, &recipe, &options, observer, error) : status, error);
+    const enum status status = run_config_make(request_of(arguments, folder), NULL, NULL, observer, &config, error);
+    return job_end(folder, status == STATUS_OK ? plan(folder, &config, &options, observer, error) : status, error);
 }
 
 // A shard with failed records is still done, and the merge tells of them.

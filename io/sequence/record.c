@@ -54,14 +54,16 @@ void records_free(struct record *first) {
     }
 }
 
-void roll_add(struct roll *roll, const struct record *record) {
-    const uint64_t parts[] = {roll->hash[0], roll->hash[1], record_identity(record), record->origin, record->usable};
+void split_hash_add(struct split_hash *split_hash, const struct record *record) {
+    const uint64_t parts[] = {split_hash->hash[0], split_hash->hash[1], record_identity(record), record->origin,
+                              record->usable};
     const XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
-    *roll = (struct roll){roll->count + 1, {hash.low64, hash.high64}};
+    *split_hash = (struct split_hash){split_hash->count + 1, {hash.low64, hash.high64}};
 }
 
-struct phrase roll_name(const struct roll *roll) {
-    return phrase_format("%" PRId64 " %016" PRIx64 "%016" PRIx64, roll->count, roll->hash[1], roll->hash[0]);
+struct phrase split_hash_name(const struct split_hash *split_hash) {
+    return phrase_format("%" PRId64 " %016" PRIx64 "%016" PRIx64, split_hash->count, split_hash->hash[1],
+                         split_hash->hash[0]);
 }
 
 bool manifest_add(struct manifest *manifest, const char *path) {

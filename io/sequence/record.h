@@ -55,17 +55,17 @@ void records_free(struct record *first);
 // What all shards of one split have in common. Starts zeroed.
 struct manifest {
     ARRAY(char *) paths; // of the inputs: absolute, or "-"
-    struct phrase split; // a roll's name; empty until they have all been read
+    struct phrase split; // from split_hash_name; empty until they have all been read
 };
 
 // Counts and hashes the records of all shards, in input order. Starts zeroed.
-struct roll {
+struct split_hash {
     int64_t count;
     uint64_t hash[2];
 };
 
-void roll_add(struct roll *roll, const struct record *record);
-struct phrase roll_name(const struct roll *roll);
+void split_hash_add(struct split_hash *split_hash, const struct record *record);
+struct phrase split_hash_name(const struct split_hash *split_hash);
 
 bool manifest_add(struct manifest *manifest, const char *path); // false without memory
 void manifest_free(struct manifest *manifest);

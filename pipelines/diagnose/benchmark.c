@@ -1,4 +1,4 @@
-// Makes the data for each trial, runs it and measures it.
+// Makes the data for each timing, runs it and measures it.
 #include "pipelines/diagnose/benchmark.h"
 
 #include <math.h>
@@ -12,7 +12,7 @@
 
 #define TIMING_SECONDS 0.3
 
-// Everything that a trial holds.
+// Everything that a timing holds.
 struct bench {
     struct model *model;
     struct encoder *encoder;
@@ -63,8 +63,8 @@ static void compare(struct comparison *c, double ours, double theirs) {
 
 // The self-test
 
-static enum status self_test(struct bench *bench, struct backend_config config, int head_size, double *relative_error,
-                             struct error *error) {
+static enum status compare_devices(struct bench *bench, struct backend_config config, int head_size,
+                                   double *relative_error, struct error *error) {
     static const int32_t lengths[] = {3, 130, 700, 65};
     const struct model_description shape = synthetic_shape(head_size == 64 ? &ESMC : &ESM2, 2, 4, head_size);
     const size_t count = (size_t)(3 + 130 + 700 + 65) * shape.width;
@@ -84,9 +84,9 @@ static enum status self_test(struct bench *bench, struct backend_config config, 
     return STATUS_OK;
 }
 
-enum status trial_self_test(struct backend_config config, int head_size, double *relative_error, struct error *error) {
+enum status self_test(struct backend_config config, int head_size, double *relative_error, struct error *error) {
     struct bench bench = {0};
-    return release(&bench, self_test(&bench, config, head_size, relative_error, error));
+    return release(&bench, compare_devices(&bench, config, head_size, relative_error, error));
 }
 
 // Timing
@@ -142,7 +142,7 @@ static void compare_row(const float *qkv, const float *out, int width, int size,
 }
 
 static enum status time_attention(struct bench *bench, struct backend_config config, int32_t length, int32_t sequences,
-                                  struct attention_trial *trial, struct error *error) {
+                                  struct attention_timing *timing, struct error *error) {
     const int size = config.layer.head_size;
     const size_t rows = (size_t)length * sequences, width = config.layer.width;
     bench->batch = synthetic_batch(ESM2.tokenizer, &length, 1, sequences);
@@ -157,40 +157,40 @@ static enum status time_attention(struct bench *bench, struct backend_config con
     b->begin(b, bench->batch);
     b->write(b, SLOT_QKV, qkv);
     b->read(b, SLOT_QKV, qkv); // as rounded
-    TRY(time_step(bench, (struct step){0}, &trial->seconds, error));
+    TRY(time_step(bench, (struct step){0}, &timing->seconds, error));
     b->read(b, SLOT_CONTEXT, out);
-    b->usage(b, &trial->usage);
+    b->usage(b, &timing->usage);
     TRY(b->finish(b, error));
 
     struct comparison c = {0};
     for (int row = length - 1; row >= 0; row -= length / 64 + 1)
         compare_row(qkv, out, config.layer.width, size, length, row, &c);
-    memcpy(trial->device, b->name, sizeof trial->device);
-    trial->teraflops = 4e-12 * (double)rows * length * (double)width / trial->seconds;
-    trial->relative_error = sqrt(c.differences / c.theirs);
-    trial->cosine = c.products / sqrt(c.ours * c.theirs);
-    trial->mean_squared_error = c.differences / c.count;
+    memcpy(timing->device, b->name, sizeof timing->device);
+    timing->teraflops = 4e-12 * (double)rows * length * (double)width / timing->seconds;
+    timing->relative_error = sqrt(c.differences / c.theirs);
+    timing->cosine = c.products / sqrt(c.ours * c.theirs);
+    timing->mean_squared_error = c.differences / c.count;
     return STATUS_OK;
 }
 
-enum status trial_attention(struct backend_config config, int32_t length, int32_t sequences,
-                            struct attention_trial *trial, struct error *error) {
+enum status benchmark_attention(struct backend_config config, int32_t length, int32_t sequences,
+                                struct attention_timing *timing, struct error *error) {
     struct bench bench = {0};
-    *trial = (struct attention_trial){0};
-    return release(&bench, time_attention(&bench, config, length, sequences, trial, error));
+    *timing = (struct attention_timing){0};
+    return release(&bench, time_attention(&bench, config, length, sequences, timing, error));
 }
 
 static enum status time_model(struct bench *bench, struct backend_config config, const struct model_description *shape,
-                              int32_t length, int32_t tokens, struct model_trial *trial, struct error *error) {
+                              int32_t length, int32_t tokens, struct model_timing *timing, struct error *error) {
     if (shape->family->positions == POSITIONS_LEARNED && length > shape->trained_tokens)
         return FAIL(error, STATUS_USAGE, "this model's positions end at --length %d", shape->trained_tokens);
     TRY(synthetic_model(shape, &bench->model, error));
     TRY(load(bench, config, error));
     struct backend *b = bench->backend;
     tokens = tokens ? tokens : b->batch_tokens(b);
-    trial->sequences = tokens > length ? tokens / length : 1;
-    bench->batch = synthetic_batch(shape->family->tokenizer, &length, 1, trial->sequences);
-    TRY(allocate(bench, (size_t)trial->sequences * shape->width, 1, error));
+    timing->sequences = tokens > length ? tokens / length : 1;
+    bench->batch = synthetic_batch(shape->family->tokenizer, &length, 1, timing->sequences);
+    TRY(allocate(bench, (size_t)timing->sequences * shape->width, 1, error));
 
     const struct layer_weights *weights = bench->model->layers;
     const struct tap tap = {shape->layers, {.pooled = {[POOL_MEAN] = bench->data[0]}}};
@@ -201,7 +201,7 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         const char *name;
         struct step step;
         double per_token;
-    } steps[TRIAL_STEPS] = {
+    } steps[TIMED_STEPS] = {
         {"norm", {.norm = norm}, 0},
         {"qkv", {.linear = b->load_linear(b, &weights->qkv)}, 6 * width * width},
         {"attention", {0}, 4 * width * length},
@@ -212,22 +212,22 @@ static enum status time_model(struct bench *bench, struct backend_config config,
     };
     TRY(b->finish(b, error));
     TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){.layer = 1}, 1, NULL, error)); // fills STREAM
-    for (int i = 0; i < TRIAL_STEPS; i++) {
+    for (int i = 0; i < TIMED_STEPS; i++) {
         if (!strcmp(steps[i].name, "up"))
             b->normalize(b, norm);
-        TRY(time_step(bench, steps[i].step, &trial->steps[i].seconds, error));
-        trial->steps[i].name = steps[i].name;
-        trial->steps[i].teraflops = 1e-12 * steps[i].per_token * length * trial->sequences / trial->steps[i].seconds;
+        TRY(time_step(bench, steps[i].step, &timing->steps[i].seconds, error));
+        timing->steps[i].name = steps[i].name;
+        timing->steps[i].teraflops = 1e-12 * steps[i].per_token * length * timing->sequences / timing->steps[i].seconds;
     }
-    memcpy(trial->device, b->name, sizeof trial->device);
-    trial->precision = b->precision;
-    b->usage(b, &trial->usage);
+    memcpy(timing->device, b->name, sizeof timing->device);
+    timing->precision = b->precision;
+    b->usage(b, &timing->usage);
     return b->finish(b, error);
 }
 
-enum status trial_model(struct backend_config config, const struct model_description *shape, int32_t length,
-                        int32_t tokens, struct model_trial *trial, struct error *error) {
+enum status benchmark_model(struct backend_config config, const struct model_description *shape, int32_t length,
+                            int32_t tokens, struct model_timing *timing, struct error *error) {
     struct bench bench = {0};
-    *trial = (struct model_trial){0};
-    return release(&bench, time_model(&bench, config, shape, length, tokens, trial, error));
+    *timing = (struct model_timing){0};
+    return release(&bench, time_model(&bench, config, shape, length, tokens, timing, error));
 }

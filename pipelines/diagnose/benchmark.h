@@ -6,9 +6,9 @@
 #include "model/description.h"
 
 // The relative L2 error of a small model's per-token output on `config`'s device, against the portable CPU kernels.
-enum status trial_self_test(struct backend_config config, int head_size, double *relative_error, struct error *error);
+enum status self_test(struct backend_config config, int head_size, double *relative_error, struct error *error);
 
-struct attention_trial {
+struct attention_timing {
     char device[160];
     double seconds, teraflops;
     double relative_error, cosine, mean_squared_error; // of a sample of rows, against float64
@@ -16,24 +16,24 @@ struct attention_trial {
 };
 
 // `config` has the shape too.
-enum status trial_attention(struct backend_config config, int32_t length, int32_t sequences,
-                            struct attention_trial *trial, struct error *error);
+enum status benchmark_attention(struct backend_config config, int32_t length, int32_t sequences,
+                                struct attention_timing *timing, struct error *error);
 
-enum { TRIAL_STEPS = 7 };
+enum { TIMED_STEPS = 7 };
 
-struct model_trial {
+struct model_timing {
     char device[160];
     enum precision precision;
     int32_t sequences;
     struct {
         const char *name;
         double seconds, teraflops;
-    } steps[TRIAL_STEPS]; // one layer's, each alone, and last the whole model
+    } steps[TIMED_STEPS]; // one layer's, each alone, and last the whole model
     struct backend_usage usage;
 };
 
 // Times a batch of sequences of one length, as many as fit `tokens`, or the device's usual batch if that is 0.
-enum status trial_model(struct backend_config config, const struct model_description *shape, int32_t length,
-                        int32_t tokens, struct model_trial *trial, struct error *error);
+enum status benchmark_model(struct backend_config config, const struct model_description *shape, int32_t length,
+                            int32_t tokens, struct model_timing *timing, struct error *error);
 
 #endif

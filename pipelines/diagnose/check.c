@@ -1,24 +1,24 @@
-// Runs the intake into a tally.
+// Runs the stream into a summary.
 #include "pipelines/diagnose/check.h"
 
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
 
-static enum status drain(struct intake *intake, struct tally *tally, const struct observer *observer,
+static enum status drain(struct record_stream *stream, struct input_summary *summary, const struct observer *observer,
                          struct error *error) {
     const double started = system_seconds();
     for (bool final = false; !final;) {
         if (observer->stop_requested())
             return FAIL(error, STATUS_STOPPED, "stopped");
-        struct chunk *chunk = intake_next(intake, 0.1);
+        struct chunk *chunk = record_stream_next(stream, 0.1);
         if (!chunk)
             continue;
         if (chunk->records)
-            tally_announce_ignored(chunk->records, chunk->ignored_lines, observer);
+            summary_announce_ignored(chunk->records, chunk->ignored_lines, observer);
         for (const struct record *record = chunk->records; record; record = record->next)
-            tally_announce(tally, record, observer);
+            summary_announce(summary, record, observer);
         const double left = (system_seconds() - started) * (1 / chunk->fraction - 1);
-        observer->progress(&(struct progress){as_things(tally->read, "record").text, chunk->fraction, left});
+        observer->progress(&(struct progress){as_things(summary->read, "record").text, chunk->fraction, left});
         final = chunk->final;
         *error = chunk->failure;
         chunk_free(chunk);
@@ -28,15 +28,15 @@ static enum status drain(struct intake *intake, struct tally *tally, const struc
 
 enum status check_inputs(const struct input_options *inputs, struct output_request request, int threads,
                          const struct observer *observer, struct check_report *report, struct error *error) {
-    struct intake *intake;
-    TRY(recipe_make(request, NULL, NULL, observer, &report->recipe, error));
-    TRY(intake_start(inputs, &report->recipe, (struct shard_choice){0}, &intake, error));
-    report->tally = (struct tally){.recipe = &report->recipe};
-    const enum status status = drain(intake, &report->tally, observer, error);
-    intake_close(intake);
+    struct record_stream *stream;
+    TRY(run_config_make(request, NULL, NULL, observer, &report->config, error));
+    TRY(record_stream_start(inputs, &report->config, (struct shard_choice){0}, &stream, error));
+    report->summary = (struct input_summary){.config = &report->config};
+    const enum status status = drain(stream, &report->summary, observer, error);
+    record_stream_close(stream);
     observer->progress(NULL);
-    tally_sum_up(&report->tally, observer);
+    summary_conclude(&report->summary, observer);
     report->threads = threads ? threads : cpu_default_threads();
-    report->estimate = estimate_run(&report->tally, 1, report->threads);
+    report->estimate = estimate_run(&report->summary, 1, report->threads);
     return status;
 }

@@ -6,8 +6,8 @@
 #include "pipelines/input/record_stream.h"
 
 struct check_report {
-    struct recipe recipe;
-    struct tally tally;
+    struct run_config config;
+    struct input_summary summary;
     struct estimate estimate;
     int threads;
 };

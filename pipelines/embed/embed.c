@@ -20,17 +20,17 @@ struct run {
     struct settings stored, settings;
     struct store *like;
     struct settings like_settings;
-    struct launch launch;
-    struct dispatch dispatch;
+    struct loaded_model loaded;
+    struct embedding embedding;
     bool has_begun; // to write
 };
 
 static enum status open_store(struct run *run, enum store_mode mode, struct error *error) {
     const struct embed_options *options = run->options;
-    TRY(store_open(options->database, mode, run->observer, &run->dispatch.store, error));
-    if (!run->dispatch.store)
+    TRY(store_open(options->database, mode, run->observer, &run->embedding.store, error));
+    if (!run->embedding.store)
         return STATUS_OK;
-    TRY(store_read_settings(run->dispatch.store, &run->stored, error));
+    TRY(store_read_settings(run->embedding.store, &run->stored, error));
 
     const char *had = settings_get(&run->stored, "shard");
     const struct phrase wanted = phrase_format("%d/%d", options->shard.index, options->shard.count);
@@ -40,9 +40,9 @@ static enum status open_store(struct run *run, enum store_mode mode, struct erro
     return STATUS_OK;
 }
 
-// Settles the recipe from the flags, and then from the database's own settings or those of the one that it is to be
+// Settles the config from the flags, and then from the database's own settings or those of the one that it is to be
 // like.
-static enum status make_recipe(struct run *run, struct error *error) {
+static enum status make_config(struct run *run, struct error *error) {
     const struct embed_options *options = run->options;
     struct output_request request = options->request;
     if (options->like) {
@@ -54,13 +54,13 @@ static enum status make_recipe(struct run *run, struct error *error) {
     const bool inherits = options->like && !run->stored.count;
     if (inherits && options->reuse && !request.context)
         request.context = CONTEXT_NAMES[CONTEXT_AUTO];
-    return recipe_make(request, inherits ? &run->like_settings : &run->stored,
-                       inherits ? options->like : options->database, run->observer, &run->launch.recipe, error);
+    return run_config_make(request, inherits ? &run->like_settings : &run->stored,
+                           inherits ? options->like : options->database, run->observer, &run->loaded.config, error);
 }
 
 static enum status check_settings(struct run *run, const char *sha256, struct error *error) {
     const struct shard_choice shard = run->options->shard;
-    recipe_settings(&run->launch.recipe, run->launch.model, sha256, &run->settings);
+    run_config_settings(&run->loaded.config, run->loaded.model, sha256, &run->settings);
     if (shard.count)
         settings_add(&run->settings, "shard", "%d/%d", shard.index, shard.count);
     TRY(settings_agree(&run->like_settings, &run->settings, true, run->options->like, error));
@@ -68,8 +68,8 @@ static enum status check_settings(struct run *run, const char *sha256, struct er
 }
 
 static enum status await_first_chunk(struct run *run, struct error *error) {
-    struct dispatch *d = &run->dispatch;
-    while (!(d->chunk = intake_next(d->intake, 0.1))) {
+    struct embedding *d = &run->embedding;
+    while (!(d->chunk = record_stream_next(d->stream, 0.1))) {
         if (run->observer->stop_requested())
             return FAIL(error, STATUS_STOPPED, "stopped");
     }
@@ -81,12 +81,12 @@ static enum status await_first_chunk(struct run *run, struct error *error) {
 
 // Judges the whole input by its first chunk.
 static void warn_of_size(const struct run *run) {
-    const struct chunk *chunk = run->dispatch.chunk;
-    const struct recipe *recipe = &run->launch.recipe;
-    const struct device_list *devices = &run->launch.devices;
-    struct tally sample = run->dispatch.tally;
+    const struct chunk *chunk = run->embedding.chunk;
+    const struct run_config *config = &run->loaded.config;
+    const struct device_list *devices = &run->loaded.devices;
+    struct input_summary sample = run->embedding.summary;
     for (const struct record *record = chunk->records; record; record = record->next)
-        tally_add(&sample, record);
+        summary_add(&sample, record);
     const int threads = run->options->devices.threads ? run->options->devices.threads : cpu_default_threads();
     const bool dealt =
         run->options->shard.count && !run->options->shard.planned; // reading is then far ahead of the chunk
@@ -95,11 +95,11 @@ static void warn_of_size(const struct run *run) {
 
     const double seconds =
         devices->devices[0] == DEVICE_CPU ? estimate.cpu_seconds : estimate.gpu_seconds / devices->count;
-    const struct catalog_entry *smallest = catalog_smallest(recipe->model.family->tokenizer->alphabet);
-    const double speedup = description_parameters(&recipe->model) / description_parameters(&smallest->description);
+    const struct catalog_entry *smallest = catalog_smallest(config->model.family->tokenizer->alphabet);
+    const double speedup = description_parameters(&config->model) / description_parameters(&smallest->description);
     if (seconds > LONG_RUN_SECONDS && !run->stored.count && !run->like)
         run->observer->note(
-            "this will take roughly %s with %s%s", as_duration(seconds).text, recipe->source.name,
+            "this will take roughly %s with %s%s", as_duration(seconds).text, config->source.name,
             speedup > 2 ? phrase_format("; --model %s is up to %.0f times faster", smallest->name, speedup).text : "");
 
     struct stat about;
@@ -108,13 +108,13 @@ static void warn_of_size(const struct run *run) {
     if (room >= 0 && estimate.disk - written > room)
         run->observer->note("warning: %s will need about %s, and its disk has %s free%s", run->options->database,
                             as_bytes(estimate.disk).text, as_bytes(room).text,
-                            recipe->outputs.per_residue ? "; most of that is for --per-residue" : "");
+                            config->outputs.per_residue ? "; most of that is for --per-residue" : "");
 }
 
 // All that can refuse a run before its weights are needed.
 static enum status prepare(struct run *run, struct error *error) {
     const struct embed_options *options = run->options;
-    struct recipe *recipe = &run->launch.recipe;
+    struct run_config *config = &run->loaded.config;
     if (options->shard.count && options->replace)
         return FAIL(error, STATUS_USAGE,
                     "a shard holds one split of the input, so it takes no --replace; delete it instead");
@@ -123,24 +123,24 @@ static enum status prepare(struct run *run, struct error *error) {
                     options->like);
     TRY(devices_check_request(options->devices.device, error));
     TRY(open_store(run, STORE_CONTINUE, error));
-    TRY(make_recipe(run, error));
-    TRY(intake_start(&options->inputs, recipe, options->shard, &run->dispatch.intake, error));
-    const enum precision asked = recipe->outputs.precision;
-    TRY(launch_choose_devices(&run->launch, error));
+    TRY(make_config(run, error));
+    TRY(record_stream_start(&options->inputs, config, options->shard, &run->embedding.stream, error));
+    const enum precision asked = config->outputs.precision;
+    TRY(loaded_model_choose_devices(&run->loaded, error));
     TRY(await_first_chunk(run, error));
-    const char *pinned = recipe->source.entry ? recipe->source.entry->sha256 : NULL;
-    TRY(check_settings(run, source_has_weights(&recipe->source) ? NULL : pinned, error));
-    launch_announce(&run->launch, asked);
-    run->dispatch.tally = (struct tally){.recipe = recipe};
+    const char *pinned = config->source.entry ? config->source.entry->sha256 : NULL;
+    TRY(check_settings(run, source_has_weights(&config->source) ? NULL : pinned, error));
+    loaded_model_announce(&run->loaded, asked);
+    run->embedding.summary = (struct input_summary){.config = config};
     warn_of_size(run);
-    for (const struct record *record = run->dispatch.chunk->records; record; record = record->next)
-        tally_warn_of_context(&run->dispatch.tally, record, run->observer);
+    for (const struct record *record = run->embedding.chunk->records; record; record = record->next)
+        summary_warn_of_context(&run->embedding.summary, record, run->observer);
     return STATUS_OK;
 }
 
 static void summarize(struct run *run, struct embed_summary *summary) {
-    const struct dispatch *d = &run->dispatch;
-    tally_sum_up(&d->tally, run->observer);
+    const struct embedding *d = &run->embedding;
+    summary_conclude(&d->summary, run->observer);
     if (d->totals.repeated_ids)
         run->observer->note("%s in the database repeat an earlier id; all are kept, and the ordinal tells them apart",
                             as_things(d->totals.repeated_ids, "record").text);
@@ -151,32 +151,32 @@ static void summarize(struct run *run, struct embed_summary *summary) {
                               as_things(d->totals.dropped_inputs, "input").text, d->totals.dropped_path,
                               d->totals.dropped_inputs > 1 ? ", ..." : "");
     summary->valid = true;
-    summary->read = d->tally.read;
+    summary->read = d->summary.read;
     summary->embedded = d->embedded;
-    summary->skipped = d->tally.skipped;
+    summary->skipped = d->summary.skipped;
     summary->failed = d->totals.failed;
     summary->pending = d->totals.pending;
     summary->reused = summary->read - summary->embedded - summary->skipped - summary->failed - summary->pending;
     summary->residues = d->embedded_residues;
     summary->model_seconds = d->model_seconds;
-    summary->usage = crew_usage(d->crew);
-    summary->crew = run->launch.description;
-    summary->unit = tally_unit(&d->tally);
-    memcpy(summary->model, run->launch.recipe.source.name, sizeof summary->model);
+    summary->usage = engine_usage(d->engine);
+    summary->engine = run->loaded.description;
+    summary->unit = summary_unit(&d->summary);
+    memcpy(summary->model, run->loaded.config.source.name, sizeof summary->model);
 }
 
 static enum status perform(struct run *run, struct embed_summary *summary, struct error *error) {
-    struct dispatch *d = &run->dispatch;
-    const struct launch *launch = &run->launch;
+    struct embedding *d = &run->embedding;
+    const struct loaded_model *loaded = &run->loaded;
     TRY(prepare(run, error));
-    TRY(launch_start(&run->launch, error));
-    d->crew = launch->crew;
+    TRY(loaded_model_start(&run->loaded, error));
+    d->engine = loaded->engine;
     if (!d->store)
         TRY(open_store(run, STORE_CREATE, error));
-    TRY(check_settings(run, launch->digest.hex, error));
+    TRY(check_settings(run, loaded->digest.hex, error));
 
-    const struct run_description about = {run->options->command, launch->description.devices,
-                                          PRECISION_NAMES[launch->description.precision],
+    const struct run_description about = {run->options->command, loaded->description.devices,
+                                          PRECISION_NAMES[loaded->description.precision],
                                           .replace = run->options->replace};
     run->has_begun = true;
     TRY(store_begin_run(d->store, &run->settings, &about, error));
@@ -184,9 +184,9 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
         TRY(store_offer_results(d->store, run->like, error));
         d->reusable = run->like;
         d->reusable_tokens =
-            context_agreement(&run->like_settings, &run->settings) / launch->recipe.model.family->tokenizer->widest;
+            context_agreement(&run->like_settings, &run->settings) / loaded->config.model.family->tokenizer->widest;
     }
-    const enum status status = dispatch_run(d, error);
+    const enum status status = embedding_run(d, error);
     if (d->ended)
         summarize(run, summary);
     return status;
@@ -199,21 +199,21 @@ enum status embed(const struct embed_options *options, const struct observer *ob
     if (!run)
         return FAIL_NO_MEMORY(error);
     run->options = options;
-    run->observer = run->launch.observer = run->dispatch.observer = observer;
-    run->launch.options = options->devices;
+    run->observer = run->loaded.observer = run->embedding.observer = observer;
+    run->loaded.options = options->devices;
     enum status status = perform(run, summary, error);
 
     struct error last;
-    if (run->has_begun && store_finish(run->dispatch.store, &last) != STATUS_OK && status != STATUS_FAILED) {
+    if (run->has_begun && store_finish(run->embedding.store, &last) != STATUS_OK && status != STATUS_FAILED) {
         *error = last;
         status = last.status;
         summary->valid = false;
     }
-    store_close(run->dispatch.store);
+    store_close(run->embedding.store);
     store_close(run->like);
-    launch_close(&run->launch);
-    chunk_free(run->dispatch.chunk);
-    intake_close(run->dispatch.intake);
+    loaded_model_close(&run->loaded);
+    chunk_free(run->embedding.chunk);
+    record_stream_close(run->embedding.stream);
     free(run);
     return status;
 }

@@ -23,7 +23,7 @@ struct embed_summary {
     double model_seconds;
     char model[PATH_MAX];
     const char *unit; // "residue" or "base"
-    struct crew_description crew;
+    struct engine_description engine;
     struct backend_usage usage;
 };
 

@@ -10,7 +10,7 @@
 enum { MOST_WARNINGS = 10 };
 
 struct loop {
-    struct dispatch *d;
+    struct embedding *d;
     bool reading, in_input;
     char source[PATH_MAX];
     const char *path; // of the last record
@@ -35,14 +35,14 @@ static void end_early(struct loop *loop, const struct error *cause) {
     }
     loop->reading = false;
     if (outcome >= RUN_STOPPED)
-        crew_cancel(loop->d->crew);
+        engine_cancel(loop->d->engine);
 }
 
 // Records in
 
 // The chunk's records show how much work the part of the input that has been read holds.
 static void open_chunk(struct loop *loop) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     const struct chunk *chunk = d->chunk;
     if (!loop->in_input) {
         memcpy(loop->source, chunk->source, sizeof loop->source);
@@ -53,30 +53,30 @@ static void open_chunk(struct loop *loop) {
     for (const struct record *record = chunk->records; record; record = record->next)
         loop->work_read += record->work;
     if (chunk->records)
-        tally_announce_ignored(chunk->records, chunk->ignored_lines, d->observer);
+        summary_announce_ignored(chunk->records, chunk->ignored_lines, d->observer);
 }
 
 static enum status take_record(struct loop *loop, struct error *error) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     struct record *record = d->chunk->records;
     TRY(store_add_record(d->store, record, &record->sequence, error));
     bool copied = false;
     if (record->sequence && d->reusable && record->tokens <= d->reusable_tokens)
         TRY(store_reuse_result(d->store, d->reusable, record, &copied, error));
-    tally_announce(&d->tally, record, d->observer);
+    summary_announce(&d->summary, record, d->observer);
     d->chunk->records = record->next;
     loop->path = record->path;
     if (record->sequence && !copied) {
         loop->work_asked += record->work;
         loop->letters_asked += record->length;
-        return crew_add(d->crew, record, NULL, 0, error);
+        return engine_add(d->engine, record, NULL, 0, error);
     }
     free(record);
     return STATUS_OK;
 }
 
 static enum status finish_chunk(struct loop *loop, struct error *error) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     struct chunk *chunk = d->chunk;
     if (chunk->last) {
         bool known;
@@ -96,16 +96,16 @@ static enum status finish_chunk(struct loop *loop, struct error *error) {
 }
 
 static enum status feed(struct loop *loop, struct error *error) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     if (!d->chunk) {
-        d->chunk = intake_next(d->intake, PATIENCE_SECONDS);
-        if (!d->chunk && crew_is_idle(d->crew))
-            crew_flush(d->crew); // the input has stalled
+        d->chunk = record_stream_next(d->stream, PATIENCE_SECONDS);
+        if (!d->chunk && engine_is_idle(d->engine))
+            engine_flush(d->engine); // the input has stalled
         if (!d->chunk)
             return STATUS_OK;
         open_chunk(loop);
     }
-    while (d->chunk->records && !crew_is_full(d->crew))
+    while (d->chunk->records && !engine_is_full(d->engine))
         TRY(take_record(loop, error));
     return d->chunk->records ? STATUS_OK : finish_chunk(loop, error);
 }
@@ -113,7 +113,7 @@ static enum status feed(struct loop *loop, struct error *error) {
 // Results out
 
 static enum status save(struct loop *loop, const struct batch *batch, struct error *error) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     if (batch->failure.status != STATUS_OK) {
         end_early(loop, &batch->failure);
         return STATUS_OK;
@@ -127,31 +127,32 @@ static enum status save(struct loop *loop, const struct batch *batch, struct err
             d->model_seconds += item->outcome.seconds;
         } else if (++d->failures <= MOST_WARNINGS) {
             d->observer->note("failed \"%.100s\" (line %lld, %s): %s", item->record->id, (long long)item->record->line,
-                              as_things(item->record->length, tally_unit(&d->tally)).text, item->outcome.note);
+                              as_things(item->record->length, summary_unit(&d->summary)).text, item->outcome.note);
         }
     }
     return STATUS_OK;
 }
 
 static void show_progress(const struct loop *loop) {
-    const struct dispatch *d = loop->d;
-    const double elapsed = system_seconds() - loop->started, work_done = crew_work(d->crew);
+    const struct embedding *d = loop->d;
+    const double elapsed = system_seconds() - loop->started, work_done = engine_work(d->engine);
     const double letters_done = work_done > 0 ? (double)loop->letters_asked * work_done / loop->work_asked : 0;
-    const double all = !loop->reading            ? d->tally.work
+    const double all = !loop->reading            ? d->summary.work
                        : loop->fraction_read > 0 ? loop->work_read / loop->fraction_read
                                                  : 0;
-    const double left = (all > d->tally.work ? all - d->tally.work : 0) + loop->work_asked - work_done;
-    const struct phrase detail = phrase_format("%s embedded, %s %ss/s", as_count(d->embedded).text,
-                                               as_count((int64_t)(letters_done / elapsed)).text, tally_unit(&d->tally));
+    const double left = (all > d->summary.work ? all - d->summary.work : 0) + loop->work_asked - work_done;
+    const struct phrase detail =
+        phrase_format("%s embedded, %s %ss/s", as_count(d->embedded).text,
+                      as_count((int64_t)(letters_done / elapsed)).text, summary_unit(&d->summary));
     d->observer->progress(&(struct progress){detail.text, all > 0 ? 1 - left / all : -1,
                                              work_done > 0 ? left * elapsed / work_done : -1});
 }
 
 static enum status turn(struct loop *loop, struct error *error) {
-    struct dispatch *d = loop->d;
+    struct embedding *d = loop->d;
     if (d->observer->stop_requested())
         end_early(loop, &(struct error){STATUS_STOPPED, "stopped"});
-    const bool hungry = loop->reading && !crew_is_full(d->crew);
+    const bool hungry = loop->reading && !engine_is_full(d->engine);
     if (hungry) {
         const enum status status = feed(loop, error);
         if (status != STATUS_OK && status != STATUS_USAGE)
@@ -160,9 +161,9 @@ static enum status turn(struct loop *loop, struct error *error) {
             end_early(loop, error);
     }
     if (!loop->reading)
-        crew_flush(d->crew);
+        engine_flush(d->engine);
 
-    struct batch *batch = crew_collect(d->crew, hungry || crew_is_idle(d->crew) ? 0 : PATIENCE_SECONDS);
+    struct batch *batch = engine_collect(d->engine, hungry || engine_is_idle(d->engine) ? 0 : PATIENCE_SECONDS);
     const enum status saved = batch ? save(loop, batch, error) : STATUS_OK;
     batch_free(batch);
     TRY(saved);
@@ -174,16 +175,16 @@ static enum status turn(struct loop *loop, struct error *error) {
     return STATUS_OK;
 }
 
-enum status dispatch_run(struct dispatch *dispatch, struct error *error) {
-    struct loop loop = {.d = dispatch, .reading = true, .started = system_seconds(), .committed = system_seconds()};
+enum status embedding_run(struct embedding *embedding, struct error *error) {
+    struct loop loop = {.d = embedding, .reading = true, .started = system_seconds(), .committed = system_seconds()};
     enum status status = STATUS_OK;
     open_chunk(&loop);
-    while (status == STATUS_OK && (loop.reading || !crew_is_idle(dispatch->crew)))
+    while (status == STATUS_OK && (loop.reading || !engine_is_idle(embedding->engine)))
         status = turn(&loop, error);
-    dispatch->observer->progress(NULL);
+    embedding->observer->progress(NULL);
     TRY(status);
-    TRY(store_end_run(dispatch->store, loop.outcome, &dispatch->totals, error));
-    dispatch->ended = true;
+    TRY(store_end_run(embedding->store, loop.outcome, &embedding->totals, error));
+    embedding->ended = true;
     *error = loop.ending;
     return error->status;
 }

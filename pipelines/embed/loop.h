@@ -6,14 +6,14 @@
 #include "pipelines/input/record_stream.h"
 #include "pipelines/input/summary.h"
 
-struct dispatch {
+struct embedding {
     // Given by the caller. `chunk` is the first; the caller frees whichever is there at the end.
     const struct observer *observer;
     struct store *store;
-    struct intake *intake;
-    struct crew *crew;
+    struct record_stream *stream;
+    struct engine *engine;
     struct chunk *chunk;
-    struct tally tally;
+    struct input_summary summary;
     struct store *reusable; // has results to copy for sequences of up to `reusable_tokens`; may be NULL
     int64_t reusable_tokens;
 
@@ -26,6 +26,6 @@ struct dispatch {
 
 // Runs until the inputs end, a stop is asked for or something fails, and then ends the store's run. Whatever has been
 // computed is committed, unless it is the database that failed.
-enum status dispatch_run(struct dispatch *dispatch, struct error *error);
+enum status embedding_run(struct embedding *embedding, struct error *error);
 
 #endif

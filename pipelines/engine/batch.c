@@ -22,26 +22,26 @@ bool batch_needs_window(const struct batch_item *item, struct windows windows, i
     return !item->picks || batch_first_pick(item, start) < batch_first_pick(item, start + windows.size);
 }
 
-struct batch_item batch_measure(const struct recipe *recipe, struct record *record, int32_t *picks,
+struct batch_item batch_measure(const struct run_config *config, struct record *record, int32_t *picks,
                                 int32_t pick_count) {
-    const struct outputs *outputs = &recipe->outputs;
+    const struct outputs *outputs = &config->outputs;
     const struct windows windows = context_windows(outputs->context, record->tokens);
-    const int32_t special = recipe->model.trained_tokens - description_span(&recipe->model);
+    const int32_t special = config->model.trained_tokens - description_span(&config->model);
     assert(!picks || (outputs->per_residue && !outputs->pooling_count));
     struct batch_item item = {.record = record, .picks = picks, .pick_count = pick_count};
     int64_t needed = 0;
     for (int32_t index = 0; index < windows.count; index++)
         needed += batch_needs_window(&item, windows, index) ? 1 + outputs->both_strands : 0;
     item.load = needed * (windows.size + special);
-    item.work = (double)needed * outputs_window_work(outputs, &recipe->model, windows);
+    item.work = (double)needed * outputs_window_work(outputs, &config->model, windows);
     item.rows = !outputs->per_residue ? 0 : picks ? pick_count : record->tokens + special;
     return item;
 }
 
-struct batch *batch_create(const struct recipe *recipe) {
+struct batch *batch_create(const struct run_config *config) {
     struct batch *batch = malloc(sizeof *batch);
     if (batch)
-        *batch = (struct batch){.outputs = &recipe->outputs, .model = &recipe->model};
+        *batch = (struct batch){.outputs = &config->outputs, .model = &config->model};
     return batch;
 }
 

@@ -26,7 +26,8 @@ struct batch {
 };
 
 // Works out what an item takes. With picks, the outputs must have rows and no poolings.
-struct batch_item batch_measure(const struct recipe *recipe, struct record *record, int32_t *picks, int32_t pick_count);
+struct batch_item batch_measure(const struct run_config *config, struct record *record, int32_t *picks,
+                                int32_t pick_count);
 
 // The place among an item's picks of the first one from `token` on.
 int32_t batch_first_pick(const struct batch_item *item, int32_t token);
@@ -34,7 +35,7 @@ int32_t batch_first_pick(const struct batch_item *item, int32_t token);
 // An item with picks needs only the windows that hold one.
 bool batch_needs_window(const struct batch_item *item, struct windows windows, int32_t index);
 
-struct batch *batch_create(const struct recipe *recipe); // NULL without memory
+struct batch *batch_create(const struct run_config *config); // NULL without memory
 
 // Takes the item's record and picks over, unless it fails for lack of memory.
 bool batch_add(struct batch *batch, struct batch_item item);

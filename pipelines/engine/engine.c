@@ -15,7 +15,7 @@
 enum { MOST_SEQUENCES = 16384, LONG_SEQUENCE = 16384, QUEUE_SLACK = 3 };
 
 struct worker {
-    struct crew *crew;
+    struct engine *engine;
     pthread_t thread;
     struct computer computer;
     struct error failure; // of loading
@@ -23,9 +23,9 @@ struct worker {
 };
 
 // The queues hold all that can be out at once, so pushing never waits.
-struct crew {
+struct engine {
     const struct observer *observer;
-    const struct recipe *recipe;
+    const struct run_config *config;
     int32_t batch_tokens;
     struct batch *open; // being filled
     struct queue *loaded, *waiting, *finished;
@@ -35,25 +35,25 @@ struct crew {
 };
 
 static bool should_stop(void *context) {
-    const struct crew *crew = context;
-    return crew->cancelled || crew->observer->stop_requested();
+    const struct engine *engine = context;
+    return engine->cancelled || engine->observer->stop_requested();
 }
 
 static void *work(void *context) {
     struct worker *worker = context;
     struct computer *computer = &worker->computer;
-    struct crew *crew = worker->crew;
+    struct engine *engine = worker->engine;
     if (encoder_open(computer->model, computer->config, computer->depth, &computer->encoder, &worker->failure) ==
         STATUS_OK)
         worker->batch_tokens = encoder_backend(computer->encoder)->batch_tokens(encoder_backend(computer->encoder));
-    if (!queue_push(crew->loaded, worker) || !computer->encoder)
+    if (!queue_push(engine->loaded, worker) || !computer->encoder)
         return NULL;
-    for (struct batch *batch; (batch = queue_pop(crew->waiting, -1));) {
+    for (struct batch *batch; (batch = queue_pop(engine->waiting, -1));) {
         batch->failure.status =
-            should_stop(crew)
+            should_stop(engine)
                 ? FAIL(&batch->failure, STATUS_STOPPED, "stopped")
                 : model_vouch(computer->model, compute_batch(computer, batch, &batch->failure), &batch->failure);
-        if (!queue_push(crew->finished, batch))
+        if (!queue_push(engine->finished, batch))
             batch_free(batch);
     }
     return NULL;
@@ -63,41 +63,41 @@ static int enough(int workers) {
     return 2 * workers + 1;
 }
 
-enum status crew_start(const struct model *model, const struct recipe *recipe, const struct device_list *devices,
-                       const struct device_options *options, const struct observer *observer, struct crew **started,
-                       struct error *error) {
-    struct crew *crew = *started = calloc(1, sizeof *crew);
-    if (!crew)
+enum status engine_start(const struct model *model, const struct run_config *config, const struct device_list *devices,
+                         const struct device_options *options, const struct observer *observer, struct engine **started,
+                         struct error *error) {
+    struct engine *engine = *started = calloc(1, sizeof *engine);
+    if (!engine)
         return FAIL_NO_MEMORY(error);
-    const struct outputs *outputs = &recipe->outputs;
-    crew->observer = observer;
-    crew->recipe = recipe;
-    crew->batch_tokens = options->batch_tokens;
-    crew->loaded = queue_create(devices->count);
-    crew->waiting = queue_create(enough(devices->count) + QUEUE_SLACK);
-    crew->finished = queue_create(enough(devices->count) + QUEUE_SLACK);
-    for (; crew->loaded && crew->waiting && crew->finished && crew->count < devices->count; crew->count++) {
-        struct worker *worker = &crew->workers[crew->count];
-        const struct backend_config config = {.precision = outputs->precision,
-                                              .device = devices->devices[crew->count],
-                                              .threads = options->threads,
-                                              .attention = outputs->attention,
-                                              .kernels = system_variable("FATSEQ_KERNELS"),
-                                              .softmax = system_variable("FATSEQ_SOFTMAX"),
-                                              .interrupt = {should_stop, crew}};
-        *worker = (struct worker){.crew = crew,
-                                  .computer = {.model = model, .config = config, .depth = outputs_depth(outputs)}};
+    const struct outputs *outputs = &config->outputs;
+    engine->observer = observer;
+    engine->config = config;
+    engine->batch_tokens = options->batch_tokens;
+    engine->loaded = queue_create(devices->count);
+    engine->waiting = queue_create(enough(devices->count) + QUEUE_SLACK);
+    engine->finished = queue_create(enough(devices->count) + QUEUE_SLACK);
+    for (; engine->loaded && engine->waiting && engine->finished && engine->count < devices->count; engine->count++) {
+        struct worker *worker = &engine->workers[engine->count];
+        const struct backend_config backend = {.precision = outputs->precision,
+                                               .device = devices->devices[engine->count],
+                                               .threads = options->threads,
+                                               .attention = outputs->attention,
+                                               .kernels = system_variable("FATSEQ_KERNELS"),
+                                               .softmax = system_variable("FATSEQ_SOFTMAX"),
+                                               .interrupt = {should_stop, engine}};
+        *worker = (struct worker){.engine = engine,
+                                  .computer = {.model = model, .config = backend, .depth = outputs_depth(outputs)}};
         if (pthread_create(&worker->thread, NULL, work, worker) != 0)
             break;
     }
-    return crew->count == devices->count ? STATUS_OK : FAIL(error, STATUS_NO_MEMORY, "cannot start a thread");
+    return engine->count == devices->count ? STATUS_OK : FAIL(error, STATUS_NO_MEMORY, "cannot start a thread");
 }
 
-enum status crew_await(struct crew *crew, struct crew_description *description, struct error *error) {
+enum status engine_await(struct engine *engine, struct engine_description *description, struct error *error) {
     int32_t suited = INT32_MAX;
-    *description = (struct crew_description){0};
-    for (int i = 0; i < crew->count; i++) {
-        const struct worker *worker = queue_pop(crew->loaded, -1);
+    *description = (struct engine_description){0};
+    for (int i = 0; i < engine->count; i++) {
+        const struct worker *worker = queue_pop(engine->loaded, -1);
         if (!worker->computer.encoder) {
             *error = worker->failure;
             return error->status;
@@ -109,42 +109,42 @@ enum status crew_await(struct crew *crew, struct crew_description *description, 
         description->precision = backend->precision;
         suited = worker->batch_tokens < suited ? worker->batch_tokens : suited;
     }
-    crew->batch_tokens = crew->batch_tokens ? crew->batch_tokens : suited;
-    for (int i = 0; i < crew->count; i++)
-        crew->workers[i].computer.token_limit = crew->batch_tokens;
+    engine->batch_tokens = engine->batch_tokens ? engine->batch_tokens : suited;
+    for (int i = 0; i < engine->count; i++)
+        engine->workers[i].computer.token_limit = engine->batch_tokens;
     return STATUS_OK;
 }
 
-bool crew_is_full(const struct crew *crew) {
-    return crew->out >= enough(crew->count);
+bool engine_is_full(const struct engine *engine) {
+    return engine->out >= enough(engine->count);
 }
 
-bool crew_is_idle(const struct crew *crew) {
-    return crew->out == 0;
+bool engine_is_idle(const struct engine *engine) {
+    return engine->out == 0;
 }
 
-static void submit(struct crew *crew, struct batch **batch) {
+static void submit(struct engine *engine, struct batch **batch) {
     if (*batch)
-        crew->out += queue_push(crew->waiting, *batch);
+        engine->out += queue_push(engine->waiting, *batch);
     *batch = NULL;
 }
 
-static bool has_room(const struct crew *crew, const struct batch *batch, const struct batch_item *item) {
-    return batch->load + item->load <= crew->batch_tokens && batch->count < MOST_SEQUENCES &&
+static bool has_room(const struct engine *engine, const struct batch *batch, const struct batch_item *item) {
+    return batch->load + item->load <= engine->batch_tokens && batch->count < MOST_SEQUENCES &&
            batch_result_bytes(batch, batch->count + 1, batch->row_count + item->rows) <=
                (batch->row_count ? LARGEST_RESULT : LARGEST_POOLED_RESULT);
 }
 
 // A long sequence fills a device by itself, and alone its time is measured and not shared out.
-enum status crew_add(struct crew *crew, struct record *record, int32_t *picks, int32_t pick_count,
-                     struct error *error) {
-    const struct batch_item item = batch_measure(crew->recipe, record, picks, pick_count);
-    const int32_t special = crew->recipe->model.trained_tokens - description_span(&crew->recipe->model);
+enum status engine_add(struct engine *engine, struct record *record, int32_t *picks, int32_t pick_count,
+                       struct error *error) {
+    const struct batch_item item = batch_measure(engine->config, record, picks, pick_count);
+    const int32_t special = engine->config->model.trained_tokens - description_span(&engine->config->model);
     const bool is_long = !picks && record->tokens + special >= LONG_SEQUENCE;
-    struct batch *alone = NULL, **batch = is_long || item.load >= crew->batch_tokens ? &alone : &crew->open;
-    if (*batch && !has_room(crew, *batch, &item))
-        submit(crew, batch);
-    *batch = *batch ? *batch : batch_create(crew->recipe);
+    struct batch *alone = NULL, **batch = is_long || item.load >= engine->batch_tokens ? &alone : &engine->open;
+    if (*batch && !has_room(engine, *batch, &item))
+        submit(engine, batch);
+    *batch = *batch ? *batch : batch_create(engine->config);
     if (!*batch || !batch_add(*batch, item)) {
         if (*batch && !(*batch)->count) {
             batch_free(*batch);
@@ -154,40 +154,40 @@ enum status crew_add(struct crew *crew, struct record *record, int32_t *picks, i
         free(picks);
         return FAIL_NO_MEMORY(error);
     }
-    submit(crew, &alone);
+    submit(engine, &alone);
     return STATUS_OK;
 }
 
-void crew_flush(struct crew *crew) {
-    submit(crew, &crew->open);
+void engine_flush(struct engine *engine) {
+    submit(engine, &engine->open);
 }
 
-double crew_work(const struct crew *crew) {
+double engine_work(const struct engine *engine) {
     double work = 0;
-    for (int i = 0; i < crew->count; i++)
-        work += crew->workers[i].computer.work;
+    for (int i = 0; i < engine->count; i++)
+        work += engine->workers[i].computer.work;
     return work;
 }
 
-struct batch *crew_collect(struct crew *crew, double seconds) {
-    struct batch *batch = queue_pop(crew->finished, seconds);
-    crew->out -= batch != NULL;
+struct batch *engine_collect(struct engine *engine, double seconds) {
+    struct batch *batch = queue_pop(engine->finished, seconds);
+    engine->out -= batch != NULL;
     return batch;
 }
 
-void crew_cancel(struct crew *crew) {
-    crew->cancelled = true;
+void engine_cancel(struct engine *engine) {
+    engine->cancelled = true;
 }
 
-struct backend_usage crew_usage(struct crew *crew) {
+struct backend_usage engine_usage(struct engine *engine) {
     struct backend_usage all = {0};
-    for (int i = 0; i < crew->count; i++) {
-        struct backend *backend = encoder_backend(crew->workers[i].computer.encoder);
+    for (int i = 0; i < engine->count; i++) {
+        struct backend *backend = encoder_backend(engine->workers[i].computer.encoder);
         struct backend_usage one = {0};
         backend->usage(backend, &one);
         all.peak_memory = one.peak_memory > all.peak_memory ? one.peak_memory : all.peak_memory;
-        all.anchored_share += one.anchored_share / crew->count;
-        all.online_share += one.online_share / crew->count;
+        all.anchored_share += one.anchored_share / engine->count;
+        all.online_share += one.online_share / engine->count;
     }
     return all;
 }
@@ -200,20 +200,20 @@ static void release_nothing(void *worker) {
     (void)worker;
 }
 
-void crew_close(struct crew *crew) {
-    if (!crew)
+void engine_close(struct engine *engine) {
+    if (!engine)
         return;
-    crew_cancel(crew);
-    if (crew->waiting)
-        queue_close(crew->waiting);
-    for (int i = 0; i < crew->count; i++) {
-        (void)pthread_join(crew->workers[i].thread, NULL); // cannot fail for a thread of ours
-        encoder_close(crew->workers[i].computer.encoder);
-        encoder_close(crew->workers[i].computer.careful);
+    engine_cancel(engine);
+    if (engine->waiting)
+        queue_close(engine->waiting);
+    for (int i = 0; i < engine->count; i++) {
+        (void)pthread_join(engine->workers[i].thread, NULL); // cannot fail for a thread of ours
+        encoder_close(engine->workers[i].computer.encoder);
+        encoder_close(engine->workers[i].computer.careful);
     }
-    batch_free(crew->open);
-    queue_destroy(crew->loaded, release_nothing);
-    queue_destroy(crew->waiting, release_batch);
-    queue_destroy(crew->finished, release_batch);
-    free(crew);
+    batch_free(engine->open);
+    queue_destroy(engine->loaded, release_nothing);
+    queue_destroy(engine->waiting, release_batch);
+    queue_destroy(engine->finished, release_batch);
+    free(engine);
 }

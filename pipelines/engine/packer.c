@@ -249,7 +249,7 @@ static enum status run_passes(struct packer *p, int first, int32_t *token_limit,
     return STATUS_OK;
 }
 
-enum status passes_forward(struct encoder *encoder, struct batch *batch, int first, int stop, int32_t *token_limit,
+enum status packer_forward(struct encoder *encoder, struct batch *batch, int first, int stop, int32_t *token_limit,
                            struct layer_progress progress, struct error *error) {
     const struct tokenizer *tokenizer = batch->model->family->tokenizer;
     assert(first < stop && stop <= batch->count);

@@ -13,7 +13,7 @@ static enum status forward(struct computer *computer, struct encoder *encoder, s
                            struct error *error) {
     const double started = system_seconds(), work_before = computer->work;
     const struct layer_progress progress = {add_work, computer, 0};
-    const enum status status = passes_forward(encoder, batch, first, stop, &computer->token_limit, progress, error);
+    const enum status status = packer_forward(encoder, batch, first, stop, &computer->token_limit, progress, error);
     const double seconds = system_seconds() - started;
     double work = 0;
     for (int i = first; i < stop; i++)

@@ -13,21 +13,21 @@ double estimate_rate(const struct model_description *model, int threads) {
     return threads ? CORE_RATE * threads : model->width < 640 ? SMALL_MODEL_GPU_RATE : LARGE_MODEL_GPU_RATE;
 }
 
-struct estimate estimate_run(const struct tally *tally, double share, int threads) {
-    const struct model_description *model = &tally->recipe->model;
-    const struct outputs *outputs = &tally->recipe->outputs;
+struct estimate estimate_run(const struct input_summary *summary, double share, int threads) {
+    const struct model_description *model = &summary->config->model;
+    const struct outputs *outputs = &summary->config->outputs;
     const double weights = description_parameters(model),
                  per_token = 2.0 * model->width + fmax(model->hidden, 3.0 * model->width);
-    const double rows = (double)(tally->read - tally->skipped) * outputs->pooling_count +
-                        (outputs->per_residue ? (double)tally->tokens : 0);
-    const double longest = context_windows(outputs->context, tally->most_tokens).size,
-                 gpu_batch = fmax(longest, fmin((double)tally->tokens / share, 131072));
+    const double rows = (double)(summary->read - summary->skipped) * outputs->pooling_count +
+                        (outputs->per_residue ? (double)summary->tokens : 0);
+    const double longest = context_windows(outputs->context, summary->most_tokens).size,
+                 gpu_batch = fmax(longest, fmin((double)summary->tokens / share, 131072));
     return (struct estimate){
-        .cpu_seconds = tally->work / share / estimate_rate(model, threads),
-        .gpu_seconds = 1 + tally->work / share / estimate_rate(model, 0),
+        .cpu_seconds = summary->work / share / estimate_rate(model, threads),
+        .gpu_seconds = 1 + summary->work / share / estimate_rate(model, 0),
         .cpu_memory = 4 * (weights + per_token * fmax(longest, 2048.0 * threads)) + 5e7,
         .gpu_memory = 2 * (weights + (per_token + model->width) * gpu_batch) + 6e8,
-        .disk = (4.1 * rows * outputs->layer_count * model->width + RECORD_BYTES * (double)tally->read) / share + 1e6,
+        .disk = (4.1 * rows * outputs->layer_count * model->width + RECORD_BYTES * (double)summary->read) / share + 1e6,
     };
 }
 

@@ -9,8 +9,8 @@ struct estimate {
     double cpu_memory, gpu_memory, disk;
 };
 
-// `share` is the part of the input that the tally covers.
-struct estimate estimate_run(const struct tally *tally, double share, int threads);
+// `share` is the part of the input that the summary covers.
+struct estimate estimate_run(const struct input_summary *summary, double share, int threads);
 
 // Operations a second: of `threads` cores, or of one H100 if that is 0.
 double estimate_rate(const struct model_description *model, int threads);

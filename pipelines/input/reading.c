@@ -209,13 +209,13 @@ static enum status check_readable(const char *path, struct error *error) {
                                   : STATUS_OK;
 }
 
-enum status reading_prepare(const struct input_options *options, const struct recipe *recipe, struct reading *reading,
-                            struct error *error) {
-    const struct alphabet *alphabet = recipe->model.family->tokenizer->alphabet;
-    *reading = (struct reading){.options = *options, .model = recipe->model, .outputs = recipe->outputs};
+enum status reading_prepare(const struct input_options *options, const struct run_config *config,
+                            struct reading *reading, struct error *error) {
+    const struct alphabet *alphabet = config->model.family->tokenizer->alphabet;
+    *reading = (struct reading){.options = *options, .model = config->model, .outputs = config->outputs};
     if (options->alphabet && strcmp(options->alphabet, alphabet->name) != 0)
         return FAIL(error, STATUS_BAD_INPUT, "--alphabet %s needs another model than %s, such as --model %s",
-                    options->alphabet, recipe->source.name, alphabet == &DNA ? DEFAULT_MODEL : USUAL_DNA_MODEL);
+                    options->alphabet, config->source.name, alphabet == &DNA ? DEFAULT_MODEL : USUAL_DNA_MODEL);
     if (options->bed && options->count > 1)
         return FAIL(error, STATUS_USAGE, "--bed takes its regions from one input, and %d are named", options->count);
     for (int i = 0; i < options->count; i++) {

@@ -32,8 +32,8 @@ struct reading {
 };
 
 // Fails at once if an input cannot be read at all.
-enum status reading_prepare(const struct input_options *options, const struct recipe *recipe, struct reading *reading,
-                            struct error *error);
+enum status reading_prepare(const struct input_options *options, const struct run_config *config,
+                            struct reading *reading, struct error *error);
 
 // After a failure, the records before it have still been taken.
 enum status reading_run(struct reading *reading, int index, struct error *error);

@@ -11,7 +11,7 @@
 // The first chunk is the sample that a run's size is judged by. The cleaner has read that far ahead anyway.
 enum { CHUNK_BYTES = 1 << 18, FIRST_CHUNK_BYTES = 1 << 20, QUEUED_CHUNKS = 4 };
 
-struct intake {
+struct record_stream {
     struct reading reading;
     struct shard_choice shard;
     struct split split;
@@ -32,82 +32,82 @@ void chunk_free(struct chunk *chunk) {
 }
 
 // Sends the open chunk off, and opens another for the same source. After a failure it is still open.
-static enum status send(struct intake *intake, struct error *error) {
-    struct chunk *chunk = intake->open, *next = chunk->final ? NULL : calloc(1, sizeof *next);
+static enum status send(struct record_stream *stream, struct error *error) {
+    struct chunk *chunk = stream->open, *next = chunk->final ? NULL : calloc(1, sizeof *next);
     if (!next && !chunk->final)
         return FAIL_NO_MEMORY(error);
     if (next)
         memcpy(next->source, chunk->source, sizeof next->source);
-    chunk->fraction = chunk->final && chunk->last ? 1 : intake->reading.fraction;
-    chunk->ignored_lines = intake->is_first && !intake->shard.count ? intake->reading.ignored_lines : 0;
-    if (!queue_push(intake->chunks, chunk)) {
+    chunk->fraction = chunk->final && chunk->last ? 1 : stream->reading.fraction;
+    chunk->ignored_lines = stream->is_first && !stream->shard.count ? stream->reading.ignored_lines : 0;
+    if (!queue_push(stream->chunks, chunk)) {
         free(next);
         return FAIL(error, STATUS_STOPPED, "stopped");
     }
-    intake->open = next;
-    intake->tail = next ? &next->records : NULL;
-    intake->bytes = 0;
-    intake->sent_any = true;
-    intake->is_first = false;
-    intake->sent_at = system_seconds();
+    stream->open = next;
+    stream->tail = next ? &next->records : NULL;
+    stream->bytes = 0;
+    stream->sent_any = true;
+    stream->is_first = false;
+    stream->sent_at = system_seconds();
     return STATUS_OK;
 }
 
 static enum status take(void *context, struct record *record, struct error *error) {
-    struct intake *intake = context;
-    *intake->tail = record;
-    intake->tail = &record->next;
-    intake->bytes += record_bytes(record);
+    struct record_stream *stream = context;
+    *stream->tail = record;
+    stream->tail = &record->next;
+    stream->bytes += record_bytes(record);
     const bool overdue =
-        intake->reading.is_slow && system_seconds() - intake->sent_at > 1; // a slow pipe's records should not wait
-    return overdue || intake->bytes >= (intake->sent_any ? CHUNK_BYTES : FIRST_CHUNK_BYTES) ? send(intake, error)
+        stream->reading.is_slow && system_seconds() - stream->sent_at > 1; // a slow pipe's records should not wait
+    return overdue || stream->bytes >= (stream->sent_any ? CHUNK_BYTES : FIRST_CHUNK_BYTES) ? send(stream, error)
                                                                                             : STATUS_OK;
 }
 
-static enum status take_own_share(void *context, struct allotment *allotments, size_t count, struct error *error) {
-    struct intake *intake = context;
+static enum status take_own_share(void *context, struct assignment *assignments, size_t count, struct error *error) {
+    struct record_stream *stream = context;
     for (size_t i = 0; i < count; i++) {
-        struct record *record = allotments[i].record;
-        if (allotments[i].shard == intake->shard.index) {
-            allotments[i].record = NULL;
-            TRY(take(intake, record, error));
+        struct record *record = assignments[i].record;
+        if (assignments[i].shard == stream->shard.index) {
+            assignments[i].record = NULL;
+            TRY(take(stream, record, error));
         }
     }
     return STATUS_OK;
 }
 
 static enum status take_planned(void *context, struct record *draft, double offset, struct error *error) {
-    struct intake *intake = context;
-    intake->reading.fraction = offset / intake->reading.total_bytes;
+    struct record_stream *stream = context;
+    stream->reading.fraction = offset / stream->reading.total_bytes;
     if (draft->usable)
-        reading_measure(&intake->reading, draft);
+        reading_measure(&stream->reading, draft);
     struct record *record = record_copy(draft);
-    return record ? take(intake, record, error) : FAIL_NO_MEMORY(error);
+    return record ? take(stream, record, error) : FAIL_NO_MEMORY(error);
 }
 
 // These two leave the last chunk open.
 
-static enum status read_shard(struct intake *intake, struct error *error) {
-    memcpy(intake->open->source, SHARD_SOURCE, sizeof SHARD_SOURCE);
-    intake->split = (struct split){.shards = intake->shard.count, .deliver = take_own_share, .context = intake};
-    TRY(intake->shard.planned ? piece_read(intake->reading.options.paths[0], reading_rules(&intake->reading).text,
-                                           &intake->split.manifest, take_planned, intake, error)
-                              : split_run(&intake->split, &intake->reading, error));
-    intake->open->manifest = &intake->split.manifest;
+static enum status read_shard(struct record_stream *stream, struct error *error) {
+    memcpy(stream->open->source, SHARD_SOURCE, sizeof SHARD_SOURCE);
+    stream->split = (struct split){.shards = stream->shard.count, .deliver = take_own_share, .context = stream};
+    TRY(stream->shard.planned ? piece_read(stream->reading.options.paths[0], reading_rules(&stream->reading).text,
+                                           &stream->split.manifest, take_planned, stream, error)
+                              : split_run(&stream->split, &stream->reading, error));
+    stream->open->manifest = &stream->split.manifest;
     return STATUS_OK;
 }
 
-static enum status read_inputs(struct intake *intake, struct error *error) {
-    intake->reading.take = take;
-    intake->reading.context = intake;
+static enum status read_inputs(struct record_stream *stream, struct error *error) {
+    stream->reading.take = take;
+    stream->reading.context = stream;
     for (int i = 0;; i++) {
-        reading_source(&intake->reading.options, i, intake->open->source);
-        intake->is_first = true;
-        TRY(reading_run(&intake->reading, i, error));
-        if (i == intake->reading.options.count - 1)
+        reading_source(&stream->reading.options, i, stream->open->source);
+        stream->is_first = true;
+        TRY(reading_run(&stream->reading, i, error));
+        if (i == stream->reading.options.count - 1)
             return STATUS_OK;
-        intake->open->last = true;
-        TRY(send(intake, error));
+        stream->open->last = true;
+        TRY(send(stream, error));
     }
 }
 
@@ -115,59 +115,59 @@ static void release_chunk(void *chunk) {
     chunk_free(chunk);
 }
 
-static void release(struct intake *intake) {
-    if (atomic_fetch_sub(&intake->users, 1) > 1)
+static void release(struct record_stream *stream) {
+    if (atomic_fetch_sub(&stream->users, 1) > 1)
         return;
-    queue_destroy(intake->chunks, release_chunk);
-    chunk_free(intake->open);
-    manifest_free(&intake->split.manifest);
-    free(intake);
+    queue_destroy(stream->chunks, release_chunk);
+    chunk_free(stream->open);
+    manifest_free(&stream->split.manifest);
+    free(stream);
 }
 
 static void *read_all(void *context) {
-    struct intake *intake = context;
+    struct record_stream *stream = context;
     struct error error;
-    const enum status status = (intake->shard.count ? read_shard : read_inputs)(intake, &error);
+    const enum status status = (stream->shard.count ? read_shard : read_inputs)(stream, &error);
     if (status != STATUS_OK)
-        intake->open->failure = error;
-    intake->open->last = status == STATUS_OK;
-    intake->open->final = true;
-    (void)send(intake, &error); // it fails only if nobody is listening
-    release(intake);
+        stream->open->failure = error;
+    stream->open->last = status == STATUS_OK;
+    stream->open->final = true;
+    (void)send(stream, &error); // it fails only if nobody is listening
+    release(stream);
     return NULL;
 }
 
-enum status intake_start(const struct input_options *options, const struct recipe *recipe, struct shard_choice shard,
-                         struct intake **started, struct error *error) {
+enum status record_stream_start(const struct input_options *options, const struct run_config *config,
+                                struct shard_choice shard, struct record_stream **started, struct error *error) {
     struct reading reading;
-    TRY(reading_prepare(options, recipe, &reading, error));
-    struct intake *intake = malloc(sizeof *intake);
-    if (!intake)
+    TRY(reading_prepare(options, config, &reading, error));
+    struct record_stream *stream = malloc(sizeof *stream);
+    if (!stream)
         return FAIL_NO_MEMORY(error);
-    *intake = (struct intake){.reading = reading,
-                              .shard = shard,
-                              .chunks = queue_create(QUEUED_CHUNKS),
-                              .users = 2,
-                              .open = calloc(1, sizeof(struct chunk))};
-    intake->tail = intake->open ? &intake->open->records : NULL;
+    *stream = (struct record_stream){.reading = reading,
+                                     .shard = shard,
+                                     .chunks = queue_create(QUEUED_CHUNKS),
+                                     .users = 2,
+                                     .open = calloc(1, sizeof(struct chunk))};
+    stream->tail = stream->open ? &stream->open->records : NULL;
     pthread_t thread;
-    if (!intake->chunks || !intake->open || pthread_create(&thread, NULL, read_all, intake) != 0) {
-        intake->users = 1;
-        release(intake);
+    if (!stream->chunks || !stream->open || pthread_create(&thread, NULL, read_all, stream) != 0) {
+        stream->users = 1;
+        release(stream);
         return FAIL_NO_MEMORY(error);
     }
     (void)pthread_detach(thread); // cannot fail for a new thread
-    *started = intake;
+    *started = stream;
     return STATUS_OK;
 }
 
-struct chunk *intake_next(struct intake *intake, double seconds) {
-    return queue_pop(intake->chunks, seconds);
+struct chunk *record_stream_next(struct record_stream *stream, double seconds) {
+    return queue_pop(stream->chunks, seconds);
 }
 
-void intake_close(struct intake *intake) {
-    if (!intake)
+void record_stream_close(struct record_stream *stream) {
+    if (!stream)
         return;
-    queue_close(intake->chunks);
-    release(intake);
+    queue_close(stream->chunks);
+    release(stream);
 }

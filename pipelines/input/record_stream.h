@@ -18,16 +18,16 @@ struct chunk {
 
 void chunk_free(struct chunk *chunk);
 
-struct intake;
+struct record_stream;
 
 // Fails at once if an input cannot be read at all.
-enum status intake_start(const struct input_options *options, const struct recipe *recipe, struct shard_choice shard,
-                         struct intake **started, struct error *error);
+enum status record_stream_start(const struct input_options *options, const struct run_config *config,
+                                struct shard_choice shard, struct record_stream **started, struct error *error);
 
 // NULL if no chunk comes within `seconds`.
-struct chunk *intake_next(struct intake *intake, double seconds);
+struct chunk *record_stream_next(struct record_stream *stream, double seconds);
 
-// Does not wait for a thread that is stuck on a silent pipe. Records point into the intake, so they go first.
-void intake_close(struct intake *intake);
+// Does not wait for a thread that is stuck on a silent pipe. Records point into the stream, so they go first.
+void record_stream_close(struct record_stream *stream);
 
 #endif

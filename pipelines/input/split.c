@@ -11,10 +11,10 @@ enum { HELD_BYTES = 32 << 20 };
 struct dealer {
     struct split *split;
     struct reading *reading;
-    ARRAY(struct allotment) held;
+    ARRAY(struct assignment) held;
     size_t held_bytes;
     struct heap_item *loads; // each shard's work
-    struct roll roll;
+    struct split_hash split_hash;
     double work;
 };
 
@@ -29,13 +29,13 @@ bool shard_parse(const char *text, struct shard_choice *shard) {
 }
 
 static int heavier_first(const void *a, const void *b) {
-    const struct record *x = ((const struct allotment *)a)->record, *y = ((const struct allotment *)b)->record;
+    const struct record *x = ((const struct assignment *)a)->record, *y = ((const struct assignment *)b)->record;
     return x->work != y->work ? (x->work < y->work) - (x->work > y->work)
                               : (x->ordinal > y->ordinal) - (x->ordinal < y->ordinal);
 }
 
 static int earlier_first(const void *a, const void *b) {
-    const struct record *x = ((const struct allotment *)a)->record, *y = ((const struct allotment *)b)->record;
+    const struct record *x = ((const struct assignment *)a)->record, *y = ((const struct assignment *)b)->record;
     return (x->ordinal > y->ordinal) - (x->ordinal < y->ordinal);
 }
 
@@ -46,7 +46,7 @@ static enum status open_shards(struct dealer *dealer, double share, struct error
         return FAIL(error, STATUS_USAGE, "the size of a pipe is not known, so it needs --shards");
     if (!split->shards)
         split->shards = (int)fmin(fmin(fmax(1, ceil(dealer->work / share / split->shard_work)), split->most),
-                                  (double)dealer->roll.count / share);
+                                  (double)dealer->split_hash.count / share);
     dealer->loads = calloc(split->shards, sizeof *dealer->loads);
     for (int i = 0; dealer->loads && i < split->shards; i++)
         dealer->loads[i].value = i;
@@ -55,7 +55,7 @@ static enum status open_shards(struct dealer *dealer, double share, struct error
 
 static enum status deal(struct dealer *dealer, size_t count, double share, struct error *error) {
     struct split *split = dealer->split;
-    struct allotment *held = dealer->held.items;
+    struct assignment *held = dealer->held.items;
     if (!dealer->loads)
         TRY(open_shards(dealer, share, error));
     if (!count)
@@ -79,14 +79,14 @@ static enum status deal(struct dealer *dealer, size_t count, double share, struc
 
 static enum status hold(void *context, struct record *record, struct error *error) {
     struct dealer *dealer = context;
-    struct allotment *allotment = ARRAY_ADD(&dealer->held);
-    if (!allotment) {
+    struct assignment *assignment = ARRAY_ADD(&dealer->held);
+    if (!assignment) {
         free(record);
         return FAIL_NO_MEMORY(error);
     }
-    allotment->record = record;
-    record->ordinal = dealer->roll.count + 1;
-    roll_add(&dealer->roll, record);
+    assignment->record = record;
+    record->ordinal = dealer->split_hash.count + 1;
+    split_hash_add(&dealer->split_hash, record);
     dealer->work += record->work;
     dealer->held_bytes += record_bytes(record);
     return dealer->held_bytes < HELD_BYTES
@@ -106,7 +106,7 @@ static enum status deal_all(struct dealer *dealer, struct error *error) {
     for (int i = 0; i < options->count; i++)
         TRY(reading_run(dealer->reading, i, error));
     TRY(deal(dealer, dealer->held.count, 1, error));
-    split->manifest.split = roll_name(&dealer->roll);
+    split->manifest.split = split_hash_name(&dealer->split_hash);
     split->heaviest_share = 1;
     for (int i = 0; i < split->shards && dealer->work > 0; i++)
         split->heaviest_share = fmax(split->heaviest_share, dealer->loads[i].key * split->shards / dealer->work);

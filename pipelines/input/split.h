@@ -16,7 +16,7 @@ struct shard_choice {
 // Reads I/N.
 bool shard_parse(const char *text, struct shard_choice *shard);
 
-struct allotment {
+struct assignment {
     struct record *record;
     int shard;
 };
@@ -27,7 +27,7 @@ struct split {
     double shard_work;
 
     // Gets runs of records in input order, with their ordinals. It may take records over, and leaves NULL for those.
-    enum status (*deliver)(void *context, struct allotment *allotments, size_t count, struct error *error);
+    enum status (*deliver)(void *context, struct assignment *assignments, size_t count, struct error *error);
     void *context;
 
     struct manifest manifest; // has its paths before any delivery; the caller frees it

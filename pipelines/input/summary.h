@@ -5,8 +5,8 @@
 #include "pipelines/setup/run_config.h"
 
 // Starts zeroed, apart from the first.
-struct tally {
-    const struct recipe *recipe;
+struct input_summary {
+    const struct run_config *config;
 
     int64_t read, skipped;
     int64_t residues, tokens, longest, most_tokens, beyond_trained_length; // of the records that are not skipped
@@ -17,22 +17,23 @@ struct tally {
 };
 
 // "residue" or "base"
-static inline const char *tally_unit(const struct tally *tally) {
-    return tally->recipe->model.family->tokenizer->alphabet->unit;
+static inline const char *summary_unit(const struct input_summary *summary) {
+    return summary->config->model.family->tokenizer->alphabet->unit;
 }
 
-void tally_add(struct tally *tally, const struct record *record);
+void summary_add(struct input_summary *summary, const struct record *record);
 
 // Warns, once, if a record is about to get full attention at a length where that fails.
-void tally_warn_of_context(struct tally *tally, const struct record *record, const struct observer *observer);
+void summary_warn_of_context(struct input_summary *summary, const struct record *record,
+                             const struct observer *observer);
 
-// As tally_add and tally_warn_of_context, and tells of the first few skipped records.
-void tally_announce(struct tally *tally, const struct record *record, const struct observer *observer);
+// As summary_add and summary_warn_of_context, and tells of the first few skipped records.
+void summary_announce(struct input_summary *summary, const struct record *record, const struct observer *observer);
 
 // Tells of the lines above an input's first record, if there were any.
-void tally_announce_ignored(const struct record *first, int64_t lines, const struct observer *observer);
+void summary_announce_ignored(const struct record *first, int64_t lines, const struct observer *observer);
 
 // Tells of each kind of change in one line.
-void tally_sum_up(const struct tally *tally, const struct observer *observer);
+void summary_conclude(const struct input_summary *summary, const struct observer *observer);
 
 #endif

@@ -11,7 +11,7 @@
 
 struct exporter {
     const struct observer *observer;
-    struct fetch fetch;
+    struct lookup lookup;
     const char *inputs[3];
     struct writer *writer;
     int64_t names, total;
@@ -26,9 +26,9 @@ static enum status end_record(void *context, const struct entry *entry, struct e
     struct exporter *e = context;
     if (e->observer->stop_requested())
         return FAIL(error, STATUS_STOPPED, "stopped by a signal; nothing was written");
-    if (e->fetch.records % 256 == 0) {
-        const double share = e->total ? (double)e->fetch.records / (double)e->total : -1;
-        e->observer->progress(&(struct progress){as_things(e->fetch.records, "record").text, share,
+    if (e->lookup.records % 256 == 0) {
+        const double share = e->total ? (double)e->lookup.records / (double)e->total : -1;
+        e->observer->progress(&(struct progress){as_things(e->lookup.records, "record").text, share,
                                                  (system_seconds() - e->started) * (1 / share - 1)});
     }
     return writer_end_record(e->writer, entry, error);
@@ -40,11 +40,11 @@ static enum status take_name(void *context, struct line *line, struct error *err
     char *rest = line->text, *name = line_field(&rest, '\t');
     if (line->number == 1 && !strcmp(name, "id") && rest && !strncmp(rest, "ordinal\t", 8))
         return STATUS_OK; // the titles of an exported table, even if a record is called id
-    if (*name == '>' && fetch_check(&e->fetch, name, error) != STATUS_OK)
+    if (*name == '>' && lookup_check(&e->lookup, name, error) != STATUS_OK)
         name += 1 + strspn(name + 1, " ");
     if (!*name)
         return STATUS_OK;
-    const bool is_first = !e->names++, known = fetch_check(&e->fetch, name, error) == STATUS_OK;
+    const bool is_first = !e->names++, known = lookup_check(&e->lookup, name, error) == STATUS_OK;
     if (!known && (*name == '#' || (is_first && (!strcasecmp(name, "id") || !strncasecmp(name, "id,", 3)))))
         return STATUS_OK;
     if (known && is_first && !strcasecmp(name, "id"))
@@ -52,11 +52,11 @@ static enum status take_name(void *context, struct line *line, struct error *err
             "warning: the list starts with \"%s\", which is a record's id, so it is not taken for a title", name);
     if (!known && strstr(error->text, "has no id"))
         name[strcspn(name, " ,;")] = 0;
-    return fetch_name(&e->fetch, name, error);
+    return lookup_name(&e->lookup, name, error);
 }
 
 static enum status write_all(struct exporter *e, const struct export_options *options, struct error *error) {
-    const struct collection *c = e->fetch.collection;
+    const struct collection *c = e->lookup.collection;
     struct store_counts counts = {0};
     if (options->mean && (!options->ids || !c->kind.pooling))
         return FAIL(error, STATUS_USAGE,
@@ -65,9 +65,9 @@ static enum status write_all(struct exporter *e, const struct export_options *op
     if (!options->ids)
         TRY(store_check_records(c->store, &counts, error));
     e->total = counts.done;
-    e->fetch.left_out = counts.records - counts.done;
-    TRY(options->ids ? lines_read(options->ids, 1 << 21, take_name, e, error) : fetch_all(&e->fetch, error));
-    if (!e->fetch.records)
+    e->lookup.left_out = counts.records - counts.done;
+    TRY(options->ids ? lines_read(options->ids, 1 << 21, take_name, e, error) : lookup_all(&e->lookup, error));
+    if (!e->lookup.records)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no %s", options->ids ? options->ids : c->path,
                     options->ids ? "ids in it" : "vectors");
     return writer_finish(e->writer, error);
@@ -83,13 +83,13 @@ enum status export_vectors(const struct collection *collection, const struct exp
     observer->progress(NULL);
     if (status == STATUS_OK) {
         const char *labels = writer_labels_path(e.writer);
-        if (e.fetch.left_out)
+        if (e.lookup.left_out)
             observer->note("left out %s without a vector; the view records says why",
-                           as_things(e.fetch.left_out, "record").text);
-        if (e.fetch.beyond)
+                           as_things(e.lookup.left_out, "record").text);
+        if (e.lookup.beyond)
             observer->note("%s past the trained length, and marked beyond_trained_length",
-                           as_things(e.fetch.beyond, "record").text);
-        observer->note("%s: %s, layer %d, %s%s%s", options->path, as_things(e.fetch.records, "record").text,
+                           as_things(e.lookup.beyond, "record").text);
+        observer->note("%s: %s, layer %d, %s%s%s", options->path, as_things(e.lookup.records, "record").text,
                        collection->kind.layer, collection->kind.pooling ? collection->kind.pooling : "per residue",
                        labels ? "; its rows are named in " : "", labels ? labels : "");
     }

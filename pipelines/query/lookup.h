@@ -4,7 +4,7 @@
 
 #include "pipelines/query/collection.h"
 
-struct fetch {
+struct lookup {
     const struct collection *collection;
     bool mean;           // one row for each name
     bool ranges_as_rows; // a name with a range gives per-residue rows, if there are any, even where others give vectors
@@ -15,10 +15,10 @@ struct fetch {
     int64_t records, beyond, left_out; // so far
 };
 
-// Refuses the names that fetch_name would, without reading any vector.
-enum status fetch_check(const struct fetch *fetch, const char *name, struct error *error);
+// Refuses the names that lookup_name would, without reading any vector.
+enum status lookup_check(const struct lookup *lookup, const char *name, struct error *error);
 
-enum status fetch_name(struct fetch *fetch, const char *name, struct error *error);
-enum status fetch_all(struct fetch *fetch, struct error *error);
+enum status lookup_name(struct lookup *lookup, const char *name, struct error *error);
+enum status lookup_all(struct lookup *lookup, struct error *error);
 
 #endif

@@ -13,10 +13,10 @@ struct marginals {
     float (*log_p)[26]; // the result: log p(letter) at each wanted position, from A on
 };
 
-// Sets the outputs that they need. Call it before launch_start.
-void marginals_prepare(struct recipe *recipe);
+// Sets the outputs that they need. Call it before loaded_model_start.
+void marginals_prepare(struct run_config *config);
 
-enum status marginals_compute(struct launch *launch, struct language_head *head, const struct marginals *marginals,
-                              struct error *error);
+enum status marginals_compute(struct loaded_model *loaded, struct language_head *head,
+                              const struct marginals *marginals, struct error *error);
 
 #endif

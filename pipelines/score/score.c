@@ -15,9 +15,9 @@ const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT] = {"masked-marginals", 
 
 struct scorer {
     const struct score_options *options;
-    struct launch launch;
+    struct loaded_model loaded;
     struct language_head *head;
-    struct tally tally;
+    struct input_summary summary;
     struct record *wild_type;
     struct mutation_list list;
     bool *wanted;
@@ -90,13 +90,13 @@ static enum status read_mutations(struct scorer *scorer, struct error *error) {
 
 static enum status predict(struct scorer *scorer, const struct record *protein, struct error *error) {
     const struct score_options *options = scorer->options;
-    struct launch *launch = &scorer->launch;
+    struct loaded_model *loaded = &scorer->loaded;
     if (!scorer->head) {
-        const enum precision asked = launch->recipe.outputs.precision;
-        TRY(launch_choose_devices(launch, error));
-        launch_announce(launch, asked);
-        TRY(launch_start(launch, error));
-        TRY(model_vouch(launch->model, head_open(launch->model, &scorer->head, error), error));
+        const enum precision asked = loaded->config.outputs.precision;
+        TRY(loaded_model_choose_devices(loaded, error));
+        loaded_model_announce(loaded, asked);
+        TRY(loaded_model_start(loaded, error));
+        TRY(model_vouch(loaded->model, head_open(loaded->model, &scorer->head, error), error));
     }
     free(scorer->log_p);
     scorer->log_p = calloc(protein->length, sizeof *scorer->log_p);
@@ -104,7 +104,7 @@ static enum status predict(struct scorer *scorer, const struct record *protein, 
         return FAIL_NO_MEMORY(error);
     const struct marginals marginals = {protein, scorer->wanted, options->method != SCORE_WILDTYPE, options->mask_every,
                                         scorer->log_p};
-    return marginals_compute(launch, scorer->head, &marginals, error);
+    return marginals_compute(loaded, scorer->head, &marginals, error);
 }
 
 static double log_ratio(const struct scorer *scorer, int64_t at, char to) {
@@ -146,14 +146,14 @@ static enum status take_protein(void *context, struct record *record, struct err
     struct scorer *scorer = context;
     enum status status = STATUS_OK;
     if (scorer->options->method == SCORE_PERPLEXITY) {
-        tally_announce(&scorer->tally, record, scorer->launch.observer);
+        summary_announce(&scorer->summary, record, scorer->loaded.observer);
         status = record->usable ? report_perplexity(scorer, record, error) : STATUS_OK;
     } else if (scorer->wild_type || !record->usable) {
         status = FAIL(error, STATUS_BAD_INPUT, "%s:%" PRId64 ": \"%.100s\": %s", input_name(record->path), record->line,
                       record->id, record->usable ? "this is a second record, and the wild type is one" : record->note);
     } else {
-        tally_add(&scorer->tally, record);
-        tally_warn_of_context(&scorer->tally, record, scorer->launch.observer);
+        summary_add(&scorer->summary, record);
+        summary_warn_of_context(&scorer->summary, record, scorer->loaded.observer);
         scorer->wild_type = record;
         return STATUS_OK;
     }
@@ -163,7 +163,7 @@ static enum status take_protein(void *context, struct record *record, struct err
 
 static enum status perform(struct scorer *scorer, struct error *error) {
     const struct score_options *options = scorer->options;
-    struct recipe *recipe = &scorer->launch.recipe;
+    struct run_config *config = &scorer->loaded.config;
     struct reading reading;
     if (options->mutations && options->method == SCORE_PERPLEXITY)
         return FAIL(error, STATUS_USAGE,
@@ -171,11 +171,11 @@ static enum status perform(struct scorer *scorer, struct error *error) {
     if (options->mask_every && options->method == SCORE_WILDTYPE)
         return FAIL(error, STATUS_USAGE, "wt-marginals masks nothing; drop --mask-every");
     TRY(devices_check_request(options->devices.device, error));
-    TRY(recipe_make(options->request, NULL, NULL, scorer->launch.observer, recipe, error));
-    if (recipe->model.family->tokenizer->alphabet != &PROTEIN)
-        return FAIL(error, STATUS_USAGE, "score needs a protein model, and %s reads DNA", recipe->source.name);
-    marginals_prepare(recipe);
-    TRY(reading_prepare(&options->inputs, recipe, &reading, error));
+    TRY(run_config_make(options->request, NULL, NULL, scorer->loaded.observer, config, error));
+    if (config->model.family->tokenizer->alphabet != &PROTEIN)
+        return FAIL(error, STATUS_USAGE, "score needs a protein model, and %s reads DNA", config->source.name);
+    marginals_prepare(config);
+    TRY(reading_prepare(&options->inputs, config, &reading, error));
     reading.take = take_protein;
     reading.context = scorer;
     TRY(reading_run(&reading, 0, error));
@@ -188,13 +188,13 @@ static enum status perform(struct scorer *scorer, struct error *error) {
 }
 
 enum status score(const struct score_options *options, const struct observer *observer, struct error *error) {
-    struct scorer scorer = {options, .launch = {.options = options->devices, .observer = observer},
-                            .tally = {.recipe = &scorer.launch.recipe}};
+    struct scorer scorer = {options, .loaded = {.options = options->devices, .observer = observer},
+                            .summary = {.config = &scorer.loaded.config}};
     const enum status status = perform(&scorer, error);
     if (status == STATUS_OK)
-        tally_sum_up(&scorer.tally, observer);
+        summary_conclude(&scorer.summary, observer);
     head_close(scorer.head);
-    launch_close(&scorer.launch);
+    loaded_model_close(&scorer.loaded);
     mutations_free(&scorer.list);
     free(scorer.wild_type);
     free(scorer.wanted);

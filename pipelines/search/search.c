@@ -168,21 +168,21 @@ static enum status make_room(struct searcher *s, struct error *error) {
 
 static enum status perform(struct searcher *s, const struct observer *observer, struct error *error) {
     const char *id = s->options->id;
-    struct fetch fetch = {.collection = s->targets, .take_rows = add_query, .context = s};
+    struct lookup lookup = {.collection = s->targets, .take_rows = add_query, .context = s};
     if (id) { // a range of one sequence is searched for by its mean
-        fetch.mean = fetch_check(&fetch, id, error) == STATUS_USAGE;
-        TRY(fetch_check(&fetch, id, error));
+        lookup.mean = lookup_check(&lookup, id, error) == STATUS_USAGE;
+        TRY(lookup_check(&lookup, id, error));
     } else {
         TRY(open_queries(s, observer, error));
         TRY(tell_of_contexts(s, observer, error));
         if (!*s->temporary && !path_is_same_file(s->targets->path, s->own_queries->path))
             TRY(warn_of_full_attention(s->own_queries, observer, error));
-        fetch.collection = s->own_queries;
+        lookup.collection = s->own_queries;
     }
     TRY(warn_of_full_attention(s->targets, observer, error));
     TRY(similarity_prepare(&s->similarity, s->options->metric, error));
     TRY(make_room(s, error));
-    TRY(id ? fetch_name(&fetch, id, error) : fetch_all(&fetch, error));
+    TRY(id ? lookup_name(&lookup, id, error) : lookup_all(&lookup, error));
     return search_group(s, error);
 }
 

@@ -31,10 +31,10 @@ static void complete_request(struct output_request *request, const struct settin
     request->per_residue |= setting_is(stored, "per_residue", "yes");
 }
 
-static void describe_model(const struct recipe *recipe, const char *sha256, struct settings *settings) {
-    const struct model_description *d = &recipe->model;
+static void describe_model(const struct run_config *config, const char *sha256, struct settings *settings) {
+    const struct model_description *d = &config->model;
     settings->count = 0;
-    settings_add(settings, "model", "%s", recipe->source.name);
+    settings_add(settings, "model", "%s", config->source.name);
     if (sha256)
         settings_add(settings, "weights_sha256", "%s", sha256);
     settings_add(settings, "alphabet", "%s", d->family->tokenizer->alphabet->name);
@@ -42,32 +42,32 @@ static void describe_model(const struct recipe *recipe, const char *sha256, stru
     settings_add(settings, "family", "%s, %d layers", d->family->name, d->layers);
 }
 
-enum status recipe_make(struct output_request request, const struct settings *stored, const char *path,
-                        const struct observer *observer, struct recipe *recipe, struct error *error) {
+enum status run_config_make(struct output_request request, const struct settings *stored, const char *path,
+                            const struct observer *observer, struct run_config *config, struct error *error) {
     if (stored)
         complete_request(&request, stored);
-    TRY(source_find(request.model ? request.model : usual_model(), &recipe->source, error));
-    TRY(source_describe(&recipe->source, observer, &recipe->model, error));
+    TRY(source_find(request.model ? request.model : usual_model(), &config->source, error));
+    TRY(source_describe(&config->source, observer, &config->model, error));
     if (stored) { // the layers that a database names may not exist in another model, so that difference comes first
         struct settings *wanted = malloc(sizeof *wanted);
         if (!wanted)
             return FAIL_NO_MEMORY(error);
-        describe_model(recipe, NULL, wanted);
+        describe_model(config, NULL, wanted);
         const enum status status = settings_agree(stored, wanted, false, path, error);
         free(wanted);
         TRY(status);
     }
-    return outputs_parse(&request, &recipe->model, &recipe->outputs, error);
+    return outputs_parse(&request, &config->model, &config->outputs, error);
 }
 
-enum status recipe_open_model(const struct recipe *recipe, const struct observer *observer, struct model **opened,
-                              struct error *error) {
-    TRY(model_open(&recipe->source, observer, opened, error));
-    const struct model_description *real = &(*opened)->description, *assumed = &recipe->model;
+enum status run_config_open_model(const struct run_config *config, const struct observer *observer,
+                                  struct model **opened, struct error *error) {
+    TRY(model_open(&config->source, observer, opened, error));
+    const struct model_description *real = &(*opened)->description, *assumed = &config->model;
     if (real->family != assumed->family || real->layers != assumed->layers || real->width != assumed->width ||
         real->trained_tokens != assumed->trained_tokens)
         return FAIL(error, STATUS_BAD_INPUT, "the config.json beside %s is not that of %s; pass that folder to --model",
-                    checkpoint_file((*opened)->checkpoint, 0), recipe->source.name);
+                    checkpoint_file((*opened)->checkpoint, 0), config->source.name);
     return STATUS_OK;
 }
 
@@ -98,23 +98,23 @@ static unsigned vocabulary_hash(const struct model *model) {
                                           XXH3_64bits(used, sizeof used));
 }
 
-void recipe_settings(const struct recipe *recipe, const struct model *model, const char *sha256,
-                     struct settings *settings) {
-    const struct outputs *outputs = &recipe->outputs;
+void run_config_settings(const struct run_config *config, const struct model *model, const char *sha256,
+                         struct settings *settings) {
+    const struct outputs *outputs = &config->outputs;
     const struct attention_rule *rule = &outputs->attention;
     const bool fp8 = outputs->precision == PRECISION_FP8, trimmed = rule->top_keys || rule->top_share > 0;
-    describe_model(recipe, sha256, settings);
+    describe_model(config, sha256, settings);
     if (model) { // all else that the results depend on
         const struct model_description *d = &model->description;
         settings_add(settings, "architecture",
                      "heads=%d hidden=%d epsilon=%g base=%g dropout=%d first_norm=%d tokens=%08x", d->heads, d->hidden,
                      d->norm_epsilon, d->rotary_base, d->token_dropout, d->embedding_norm, vocabulary_hash(model));
     }
-    add_number(settings, "trained_length", description_span(&recipe->model) * recipe->model.family->tokenizer->widest);
+    add_number(settings, "trained_length", description_span(&config->model) * config->model.family->tokenizer->widest);
     describe_layers(outputs, settings);
     settings_add(settings, "context", "%s", CONTEXT_NAMES[outputs->context.kind]);
     if (outputs->context.kind == CONTEXT_AUTO)
-        add_number(settings, "full_up_to", outputs->context.full_limit * recipe->model.family->tokenizer->widest);
+        add_number(settings, "full_up_to", outputs->context.full_limit * config->model.family->tokenizer->widest);
     add_number(settings, "reach", rule->reach);
     add_number(settings, "window", (double)outputs->window);
     add_number(settings, "step", (double)outputs->step);

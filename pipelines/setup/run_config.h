@@ -5,7 +5,7 @@
 #include "io/store/store.h"
 #include "pipelines/engine/outputs.h"
 
-struct recipe {
+struct run_config {
     struct model_source source;
     struct model_description model;
     struct outputs outputs;
@@ -16,16 +16,16 @@ const char *usual_model(void);
 
 // Needs no weights. `stored` may be NULL; otherwise it fills what the request leaves open, and another model than its
 // own is refused in the name of the database at `path`.
-enum status recipe_make(struct output_request request, const struct settings *stored, const char *path,
-                        const struct observer *observer, struct recipe *recipe, struct error *error);
+enum status run_config_make(struct output_request request, const struct settings *stored, const char *path,
+                            const struct observer *observer, struct run_config *config, struct error *error);
 
 // Opens the weights, and checks that they are what the catalog said.
-enum status recipe_open_model(const struct recipe *recipe, const struct observer *observer, struct model **opened,
-                              struct error *error);
+enum status run_config_open_model(const struct run_config *config, const struct observer *observer,
+                                  struct model **opened, struct error *error);
 
 // `model` and `sha256` are NULL until the weights are open.
-void recipe_settings(const struct recipe *recipe, const struct model *model, const char *sha256,
-                     struct settings *settings);
+void run_config_settings(const struct run_config *config, const struct model *model, const char *sha256,
+                         struct settings *settings);
 
 // Refuses to mix two kinds of vector in the database at `path`, and names the difference.
 enum status settings_agree(const struct settings *stored, const struct settings *wanted, bool any_context,

@@ -43,7 +43,7 @@ struct merger {
     struct text packed;
     struct heap_item *next; // each unfinished shard's next ordinal
     size_t unfinished;
-    struct roll roll;
+    struct split_hash split_hash;
 };
 
 // Whether the open database is a merge of these shards.
@@ -112,11 +112,11 @@ static enum status pack_next(struct merger *m, struct text *parcel, struct error
     if (!reader->ahead)
         TRY(read_ahead(m, shard, error));
     const size_t size = parcel_peek(reader->ahead + reader->taken, &record);
-    if (record.ordinal != m->roll.count + 1 || (size_t)record.origin >= m->set.manifest.paths.count)
+    if (record.ordinal != m->split_hash.count + 1 || (size_t)record.origin >= m->set.manifest.paths.count)
         return FAIL(error, STATUS_BAD_INPUT,
                     "%s does not fit the other shards at record %lld; they were split differently, or one is damaged",
-                    m->set.paths[shard], (long long)m->roll.count + 1);
-    roll_add(&m->roll, &record);
+                    m->set.paths[shard], (long long)m->split_hash.count + 1);
+    split_hash_add(&m->split_hash, &record);
     text_add(parcel, reader->ahead + reader->taken, size);
     reader->taken += size;
     if (reader->taken < reader->size) {
@@ -161,7 +161,7 @@ static enum status pack_all(struct merger *m, struct error *error) {
         if (sent % PARCELS_TO_A_FLUSH == 0)
             store_start_flush(m->store);
     }
-    if (strcmp(roll_name(&m->roll).text, m->set.manifest.split.text) != 0)
+    if (strcmp(split_hash_name(&m->split_hash).text, m->set.manifest.split.text) != 0)
         return FAIL(error, STATUS_BAD_INPUT,
                     "the shards' records are not those that were split, so one of them is damaged");
     return STATUS_OK;

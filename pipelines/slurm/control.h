@@ -12,7 +12,7 @@ enum status cluster_cancel(struct folder *folder, const struct observer *observe
 // submit.c
 
 struct submission {
-    struct recipe recipe;
+    struct run_config config;
     struct plan_options plan;
     double task_seconds;             // sets the number of shards, if the folder has none
     const char *device;              // as --device names it

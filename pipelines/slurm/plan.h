@@ -13,7 +13,7 @@ struct plan_options {
 };
 
 // Starts afresh. Also sets how long the merge may take.
-enum status plan(struct folder *folder, const struct recipe *recipe, const struct plan_options *options,
+enum status plan(struct folder *folder, const struct run_config *config, const struct plan_options *options,
                  const struct observer *observer, struct error *error);
 
 #endif

@@ -16,7 +16,7 @@ static enum status check_request(struct folder *folder, const struct submission 
     struct reading reading;
     TRY(options_check(&folder->task_options, error));
     TRY(options_check(&folder->side_options, error));
-    TRY(reading_prepare(&submission->plan.inputs, &submission->recipe, &reading, error));
+    TRY(reading_prepare(&submission->plan.inputs, &submission->config, &reading, error));
     if (folder->plans_in_job && (!folder->shards || reading.total_bytes < 0))
         return FAIL(error, STATUS_USAGE, "--plan-job needs --shards, and inputs that are files");
     if (strchr(folder->path, '\\'))
@@ -63,7 +63,7 @@ enum status cluster_rehearse(struct folder *folder, const struct submission *sub
 static double task_rate(const struct folder *folder, const struct submission *submission) {
     const bool gpus = !strcmp(submission->device, "auto") ? options_ask_for_gpus(&folder->task_options)
                                                           : strcmp(submission->device, "cpu") != 0;
-    return estimate_rate(&submission->recipe.model, gpus ? 0 : options_cpus(&folder->task_options));
+    return estimate_rate(&submission->config.model, gpus ? 0 : options_cpus(&folder->task_options));
 }
 
 // The Hub's cache is what holds the folder models--OWNER--REPO.
@@ -79,14 +79,14 @@ static enum status find_cache(const char *weights, char cache[PATH_MAX], struct 
 }
 
 // Compute nodes are often offline. `cache` is left alone for a model that is a folder.
-static enum status fetch_weights(const struct recipe *recipe, const struct observer *observer, char cache[PATH_MAX],
+static enum status fetch_weights(const struct run_config *config, const struct observer *observer, char cache[PATH_MAX],
                                  struct error *error) {
     struct model *model = NULL;
     struct digest digest;
-    enum status status = recipe_open_model(recipe, observer, &model, error);
+    enum status status = run_config_open_model(config, observer, &model, error);
     if (status == STATUS_OK)
         status = model_verify(model, &digest, error);
-    if (status == STATUS_OK && !recipe->source.is_folder)
+    if (status == STATUS_OK && !config->source.is_folder)
         status = find_cache(checkpoint_file(model->checkpoint, 0), cache, error);
     model_close(model);
     return status;
@@ -103,7 +103,7 @@ static enum status fill_folder(struct folder *folder, const struct submission *s
         TRY(status);
     }
     if (!folder->plans_in_job)
-        TRY(plan(folder, &submission->recipe, &submission->plan, observer, error));
+        TRY(plan(folder, &submission->config, &submission->plan, observer, error));
     return folder_commit(folder, error);
 }
 
@@ -113,7 +113,7 @@ enum status cluster_submit(struct folder *folder, struct submission *submission,
     TRY(check_request(folder, submission, error));
     TRY(admission_ask(folder, observer, &submission->plan.most_shards, error));
     submission->plan.shard_work = submission->task_seconds * task_rate(folder, submission);
-    TRY(fetch_weights(&submission->recipe, observer, cache, error));
+    TRY(fetch_weights(&submission->config, observer, cache, error));
     TRY(folder_create(folder, error));
     enum status status = fill_folder(folder, submission, *cache ? cache : NULL, observer, error);
     if (status != STATUS_OK) {
