@@ -1,4 +1,5 @@
 // fatseq sql
+#include <nettle/base16.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,9 +19,10 @@ struct printer {
 };
 
 static void add_hex(struct text *text, const struct cell *cell) {
-    for (size_t i = 0; i < cell->length; i++)
-        text_add(text, (char[]){"0123456789abcdef"[cell->bytes[i] >> 4 & 15], "0123456789abcdef"[cell->bytes[i] & 15]},
-                 2);
+    if (!text_reserve(text, BASE16_ENCODE_LENGTH(cell->length)))
+        return;
+    base16_encode_update(text->data + text->length, cell->length, (const uint8_t *)cell->bytes);
+    text->length += BASE16_ENCODE_LENGTH(cell->length);
 }
 
 static enum status print_tsv(void *context, const struct cell *cells, int count, struct error *error) {
