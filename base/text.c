@@ -45,15 +45,6 @@ void text_printf(struct text *text, const char *format, ...) {
     free(formatted);
 }
 
-void text_add_utf8(struct text *text, uint32_t code_point) {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    const int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-    unsigned char bytes[4] = {leads[more] | code_point >> 6 * more};
-    for (int i = 1; i <= more; i++)
-        bytes[i] = 0x80 | (code_point >> 6 * (more - i) & 0x3f);
-    text_add(text, bytes, more + 1);
-}
-
 void text_free(struct text *text) {
     free(text->data);
     *text = (struct text){0};

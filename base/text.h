@@ -17,7 +17,6 @@ struct text {
 bool text_reserve(struct text *text, size_t more);
 void text_add(struct text *text, const void *bytes, size_t count);
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void text_add_utf8(struct text *text, uint32_t code_point);
 void text_free(struct text *text);
 
 // The bytes of the control character, or Unicode's line or paragraph separator, that `text` starts with; otherwise 0.

@@ -8,7 +8,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "io/sequence/header.h"
+#include "io/text/encoding.h"
 #include "io/text/stream.h"
 
 enum {
@@ -257,9 +257,29 @@ static bool find_fastq_header(struct sequence_reader *r) {
 
 // Records
 
+// The bytes of the space, of any width, that `at` starts with.
+static int space_at(const char *at) {
+    return *at == ' ' || (*at >= '\t' && *at <= '\r') ? 1 : at[0] == '\xc2' && at[1] == '\xa0' ? 2 : 0;
+}
+
+// The id is the first word, and the description is the rest without outer spaces.
+static void split_header(char *at, char *end, struct sequence_record *record) {
+    while (space_at(at))
+        at += space_at(at);
+    while (end > at && (space_at(end - 1) || (end - at > 1 && space_at(end - 2) == 2)))
+        end -= space_at(end - 1) ? 1 : 2;
+    *end = 0;
+    for (record->id = at; *at && !space_at(at);)
+        at++;
+    for (end = at; space_at(at);)
+        at += space_at(at);
+    *end = 0;
+    record->description = at;
+}
+
 static void read_header(struct sequence_reader *r) {
     struct text *raw = &r->raw_header;
-    raw->length = 0;
+    raw->length = r->header.length = 0;
     while (!ends_line(peek(r))) {
         const unsigned char *from = r->at;
         while (r->at < r->end && !ends_line(*r->at))
@@ -270,13 +290,11 @@ static void read_header(struct sequence_reader *r) {
     }
     take_line_end(r);
     raw->length -= r->quoted && raw->length && raw->data[raw->length - 1] == '"';
-    const size_t description = header_split(raw->data, raw->length, &r->header);
-    if (raw->failed || r->header.failed || !text_reserve(&r->letters, 0)) {
+    text_add_decoded(&r->header, raw->length ? raw->data : "", raw->length);
+    if (raw->failed || r->header.failed || !text_reserve(&r->letters, 0))
         fail(r, STATUS_NO_MEMORY, r->line, "out of memory");
-        return;
-    }
-    r->record.id = r->header.data;
-    r->record.description = r->header.data + description;
+    else
+        split_header(r->header.data, r->header.data + r->header.length, &r->record);
 }
 
 static void finish_letters(struct sequence_reader *r) {

@@ -5,14 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/text/encoding.h"
+
 json_t *json_text(const char *text) {
-    json_t *string = json_string(text);
-    if (string || !text)
-        return string;
     struct text decoded = {0};
-    for (; *text; text++)
-        text_add_utf8(&decoded, (unsigned char)*text);
-    string = decoded.failed ? NULL : json_string(decoded.data);
+    if (text)
+        text_add_decoded(&decoded, text, strlen(text));
+    json_t *string = decoded.failed ? NULL : json_string(decoded.data);
     text_free(&decoded);
     return string;
 }

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "io/sequence/header.h"
 #include "io/sequence/reader.h"
+#include "io/text/encoding.h"
 #include "io/text/stream.h"
 
 struct splitter {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "io/text/encoding.h"
 #include "io/text/gzip.h"
 
 enum encoding { UNDECIDED, BYTES, UTF16_LITTLE, UTF16_BIG };
@@ -15,7 +15,6 @@ struct text_stream {
     bool ended;
     struct error failure; // told once the bytes before it have been given
     enum encoding encoding;
-    uint32_t high_surrogate;
     struct text decoded;
     size_t filled;
     unsigned char block[1 << 14];
@@ -87,46 +86,30 @@ static enum encoding detect_encoding(const unsigned char *b, size_t length) {
     return BYTES;
 }
 
-// Only the last block can have an odd length.
-static enum status decode_utf16(struct text_stream *stream, size_t length, struct error *error) {
-    if (length % 2)
-        return FAIL(error, STATUS_BAD_INPUT, "the UTF-16 text ends in the middle of a character");
-    const int high = stream->encoding == UTF16_LITTLE;
-    stream->decoded.length = 0;
-    for (size_t i = 0; i < length; i += 2) {
-        const uint32_t unit = stream->block[i + high] << 8 | stream->block[i + 1 - high],
-                       first = stream->high_surrogate;
-        const bool is_high = unit >> 10 == 0x36, is_low = unit >> 10 == 0x37;
-        if (is_low != (first != 0))
-            text_add_utf8(&stream->decoded, 0xfffd);
-        if (is_low && first)
-            text_add_utf8(&stream->decoded, 0x10000 + ((first & 0x3ff) << 10 | (unit & 0x3ff)));
-        else if (!is_low && !is_high)
-            text_add_utf8(&stream->decoded, unit);
-        stream->high_surrogate = is_high ? unit : 0;
-    }
-    return stream->decoded.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
-}
-
 enum status text_stream_read(struct text_stream *stream, const unsigned char **bytes, size_t *length,
                              struct error *error) {
     fill_block(stream);
     const size_t count = stream->filled;
     *bytes = stream->block;
     *length = stream->filled = 0;
-    if (stream->failure.status != STATUS_OK && (!count || (count % 2 && stream->encoding > BYTES)))
-        return FAIL(error, stream->failure.status, "%s", stream->failure.text);
-    if (!count)
-        return STATUS_OK;
-
     if (stream->encoding == UNDECIDED)
         stream->encoding = detect_encoding(stream->block, count);
-    if (stream->encoding != BYTES) {
-        TRY(decode_utf16(stream, count, error));
+    if (stream->encoding == BYTES) {
+        *length = count;
+    } else if (count % 2 == 0) { // only the last block can have an odd length
+        stream->decoded.length = 0;
+        stream->filled = text_add_utf16(&stream->decoded, (char *)stream->block, count, stream->encoding == UTF16_BIG);
+        if (stream->decoded.failed)
+            return FAIL(error, STATUS_FAILED, "cannot decode UTF-16: memory, or iconv's module for it, is lacking");
+        memmove(stream->block, stream->block + count - stream->filled, stream->filled);
         *bytes = (const unsigned char *)stream->decoded.data;
+        *length = stream->decoded.length;
+    } else if (stream->failure.status == STATUS_OK) {
+        return FAIL(error, STATUS_BAD_INPUT, "the UTF-16 text ends in the middle of a character");
     }
-    *length = stream->encoding == BYTES ? count : stream->decoded.length;
-    return STATUS_OK;
+    return *length || stream->failure.status == STATUS_OK
+               ? STATUS_OK
+               : FAIL(error, stream->failure.status, "%s", stream->failure.text);
 }
 
 double text_stream_offset(const struct text_stream *stream) {

@@ -112,6 +112,24 @@ def test_any_header_is_only_data(tiny, tmp_path):
     assert [name for name, _ in vectors("a.sqlite")] == ids
 
 
+@pytest.mark.parametrize(
+    "raw", [b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xf8\x88\x80\x80\x80", b"\xe2\x82"]
+)
+def test_what_only_resembles_utf8_is_latin1(raw, embed, tmp_path):
+    embed(write(tmp_path / "a.fa", b">\xc2\xa0a\xa0 \xce\xb1" + raw + b" \xc2\xa0\nMKLV\n"))
+    assert query("a.sqlite", "SELECT id, description FROM records") == [("a", "\u03b1" + raw.decode("latin-1"))]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_surrogates_pair_up_across_blocks(encoding, embed, tmp_path):
+    pairs = ("\U0001f9ec" * 5000 + "x") * 2
+    embed(write(tmp_path / "a.fa", f">a {pairs}\n>b\udc00\ud800c\0\nMKLV\n\ud800".encode(encoding, "surrogatepass")))
+    assert query("a.sqlite", "SELECT id, description, status FROM records") == [
+        ("a", pairs, "skipped"),
+        ("b\ufffd\ufffdc\ufffd", "", "done"),
+    ]
+
+
 BAD_RECORDS = (
     ">ok\nMKLVEF\n>empty\n>masked\nM" + "X" * 20 + "\n>odd\x1b[0m\nMKLV\nEF%W\n>long\n" + "MKEF" * 9 + "\n>last\nMW\n"
 )
