@@ -61,6 +61,8 @@ static enum status bench_model(const struct arguments *arguments, struct backend
         return FAIL(error, STATUS_USAGE, "--length counts the two end tokens, so it is at least 3");
     TRY(source_find(arguments->values[FLAG_MODEL] ? arguments->values[FLAG_MODEL] : usual_model(), &source, error));
     TRY(source_describe(&source, observer, &shape, error));
+    if (shape.family->positions == POSITIONS_LEARNED && length > shape.trained_tokens)
+        return FAIL(error, STATUS_USAGE, "this model's positions end at --length %d", shape.trained_tokens);
     TRY(benchmark_model(config, &shape, length, (int32_t)arguments->numbers[FLAG_BATCH_TOKENS], &t, error));
     if (!rows)
         printf("%s, %s: random weights in the shape of %s, %d x %d tokens\n", t.device, PRECISION_NAMES[t.precision],
@@ -78,10 +80,6 @@ static enum status bench_model(const struct arguments *arguments, struct backend
     return STATUS_OK;
 }
 
-static bool stop_requested(void *observer) {
-    return ((const struct observer *)observer)->stop_requested();
-}
-
 enum status command_bench(const struct arguments *arguments, struct error *error) {
     const bool attention = !strcmp(arguments->operands[0], "attention");
     if (!attention && strcmp(arguments->operands[0], "model") != 0)
@@ -92,7 +90,7 @@ enum status command_bench(const struct arguments *arguments, struct error *error
     struct backend_config config = {.threads = (int)arguments->numbers[FLAG_THREADS],
                                     .kernels = arguments->values[FLAG_KERNELS],
                                     .softmax = arguments->values[FLAG_SOFTMAX],
-                                    .interrupt = {stop_requested, (void *)observer}};
+                                    .interrupt = observer_interrupt(observer)};
     if (arguments->values[FLAG_PRECISION])
         TRY(precision_parse(arguments->values[FLAG_PRECISION], &config.precision, error));
     TRY(devices_choose(flags_devices(arguments).device, &list, error));

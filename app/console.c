@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "app/advice.h"
 #include "base/system.h"
 #include "io/text/json.h"
 
@@ -43,6 +44,7 @@ void say(const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    advise(line, sizeof line);
     erase_bar();
     (void)fprintf(stderr, "fatseq: %s\n", make_printable(line));
 }

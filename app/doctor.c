@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
+#include "app/advice.h"
 #include "app/commands.h"
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
@@ -39,6 +40,7 @@ static bool test_device(int device, enum precision precision) {
         struct error error;
         double one;
         if (self_test(config, head_sizes[i], &one, &error) != STATUS_OK) {
+            advise(error.text, sizeof error.text);
             printf("FAILED: %s\n", error.text);
             return false;
         }

@@ -7,6 +7,7 @@
 
 #include "app/commands.h"
 #include "app/console.h"
+#include "io/file/publish.h"
 #include "io/text/json.h"
 
 static int without_suffix(const char *name, int length, const char *const *suffixes) {
@@ -77,7 +78,6 @@ enum status command_embed(const struct arguments *arguments, struct error *error
         .database = database,
         .devices = flags_devices(arguments),
         .command = arguments->command_line,
-        .like = arguments->values[FLAG_REUSE],
         .reuse = arguments->values[FLAG_REUSE],
         .replace = arguments->values[FLAG_REPLACE],
     };
@@ -86,6 +86,12 @@ enum status command_embed(const struct arguments *arguments, struct error *error
         return FAIL(error, STATUS_USAGE, "--shard is I/N, with I from 0 to N - 1, not \"%s\"",
                     arguments->values[FLAG_SHARD]);
     TRY(name_database(arguments, options.shard, database, error));
+    if (options.shard.count && options.replace)
+        return FAIL(error, STATUS_USAGE,
+                    "a shard holds one split of the input, so it takes no --replace; delete it instead");
+    if (options.reuse && path_is_same_file(options.reuse, options.database))
+        return FAIL(error, STATUS_USAGE, "--reuse copies from %s into a new database; name that with -o",
+                    options.reuse);
     TRY(console_observer(quiet, &observer, error));
 
     struct embed_summary summary;

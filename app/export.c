@@ -12,6 +12,9 @@ enum status command_export(const struct arguments *arguments, struct error *erro
     struct collection *collection;
     if (!options.path)
         return FAIL(error, STATUS_USAGE, "name the file with -o, ending in .npy, .tsv, .h5 or .safetensors");
+    if (options.mean && (!options.ids || request.per_residue))
+        return FAIL(error, STATUS_USAGE,
+                    "--mean gives one row for each name in --ids, so it needs that and no --per-residue");
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     TRY(collection_open(&request, observer, &collection, error));
     const enum status status = export_vectors(collection, &options, observer, error);

@@ -1,6 +1,7 @@
 // The way from a command line to an exit status.
 #include <stdio.h>
 
+#include "app/advice.h"
 #include "app/bus_error.h"
 #include "app/console.h"
 #include "app/table.h"
@@ -89,6 +90,7 @@ int main(int count, char **words) {
     text_free(&command_line);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
         status = check_output(&error);
+    advise(error.text, sizeof error.text);
     if (status != STATUS_OK && *error.text)
         say("%s", error.text);
     status = status == STATUS_NO_MEMORY ? STATUS_FAILED : status;

@@ -41,6 +41,11 @@ enum status command_score(const struct arguments *arguments, struct error *error
                     method);
     if (offset && !parse_integer(offset, -INT32_MAX, INT32_MAX, &options.offset))
         return FAIL(error, STATUS_USAGE, "--offset takes a whole number, not \"%s\"", offset);
+    if (options.mutations && options.method == SCORE_PERPLEXITY)
+        return FAIL(error, STATUS_USAGE,
+                    "pseudo-perplexity is of whole sequences; put the mutants in the FASTA file, and drop --mutations");
+    if (options.mask_every && options.method == SCORE_WILDTYPE)
+        return FAIL(error, STATUS_USAGE, "wt-marginals masks nothing; drop --mask-every");
     TRY(flags_inputs(arguments, 0, &options.inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     printer.perplexities = options.method == SCORE_PERPLEXITY;

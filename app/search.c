@@ -22,6 +22,21 @@ static enum status print_hit(void *context, const struct hit *hit, struct error 
     return print_text(line, error);
 }
 
+static enum status warn_of_full_attention(const char *database, const char *input, int64_t count, int64_t limit,
+                                          struct error *error) {
+    struct text command = {0};
+    text_add_shell_word(&command, input ? input : "INPUT...");
+    text_printf(&command, " -o NEW.sqlite --reuse ");
+    text_add_shell_word(&command, database);
+    const bool failed = command.failed;
+    if (!failed)
+        say("warning: %s has %s longer than %s with --context full, whose hits mean little. This computes "
+            "just those again: fatseq embed %s",
+            database, as_things(count, "record").text, as_count(limit).text, command.data);
+    text_free(&command);
+    return failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
 static enum status parse_metric(const char *name, enum metric *metric, struct error *error) {
     static const char *const american[METRIC_COUNT] = {"cosine", "centered", "standardized"};
     *metric = name ? (enum metric)index_of(name, METRIC_NAMES, METRIC_COUNT) : DEFAULT_METRIC;
@@ -40,11 +55,11 @@ enum status command_search(const struct arguments *arguments, struct error *erro
     struct search_options options = {
         .id = arguments->values[FLAG_ID],
         .queries = arguments->operand_count > 1 ? arguments->operands[1] : NULL,
-        .embed = {.request = {.model = arguments->values[FLAG_MODEL], .context = arguments->values[FLAG_CONTEXT]},
-                  .devices = flags_devices(arguments),
-                  .command = arguments->command_line},
+        .request = flags_request(arguments),
+        .devices = flags_devices(arguments),
         .k = arguments->numbers[FLAG_HITS],
         .report = print_hit,
+        .warn = warn_of_full_attention,
         .context = &line,
     };
     if (!options.id == !options.queries)
@@ -56,7 +71,7 @@ enum status command_search(const struct arguments *arguments, struct error *erro
         return FAIL(error, STATUS_USAGE, "the database comes first: fatseq search %s %s", options.queries,
                     request.path);
     TRY(parse_metric(arguments->values[FLAG_METRIC], &options.metric, error));
-    TRY(flags_inputs(arguments, 1, &options.embed.inputs, error));
+    TRY(flags_inputs(arguments, 1, &options.inputs, error));
     TRY(console_observer(arguments->values[FLAG_QUIET], &observer, error));
     TRY(collection_open(&request, observer, &collection, error));
     text_printf(&line,

@@ -18,10 +18,10 @@ static enum status in_folder(const struct arguments *arguments, job_body *body, 
     return status;
 }
 
-static struct output_request request_of(const struct arguments *arguments, const struct folder *folder) {
-    struct output_request request = flags_request(arguments);
-    if (!request.context)
-        request.context = folder_context(folder);
+static struct request request_of(const struct arguments *arguments, const struct folder *folder) {
+    struct request request = flags_request(arguments);
+    if (!request.settings[SETTING_CONTEXT])
+        request.settings[SETTING_CONTEXT] = folder_context(folder);
     return request;
 }
 

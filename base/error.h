@@ -19,8 +19,11 @@ enum status {
 // A function that takes a `struct error *` returns an `enum status`, and fills the error unless that is STATUS_OK.
 struct error {
     enum status status;
-    char text[1024]; // one line: what went wrong, where, and what to do next
+    char text[1024]; // one line: what went wrong, and where
 };
+
+// Only the front end knows which options it has, and how they are spelled. So a message from below it gives the cause,
+// names an option as ‹model›, and marks the place for a piece of advice as «smaller model». app/advice.c fills both in.
 
 // The arguments may point into error->text, so a caller can add context to a message.
 void error_format(struct error *error, enum status status, const char *format, ...)

@@ -46,7 +46,7 @@ static enum status parse_request(const char *request, struct device_list *list, 
             return STATUS_OK;
         at = end + 1;
     }
-    return FAIL(error, STATUS_USAGE, "--device is auto, cpu, cuda or cuda:N,..., not \"%s\"", request);
+    return FAIL(error, STATUS_USAGE, "‹device› is auto, cpu, cuda or cuda:N,..., not \"%s\"", request);
 }
 
 enum status devices_check_request(const char *request, struct error *error) {
@@ -89,7 +89,7 @@ enum status devices_choose(const char *request, struct device_list *list, struct
     if (!strcmp(request, "cpu") || find_gpus(list, &cause) == STATUS_OK)
         return STATUS_OK;
     if (strcmp(request, "auto") != 0)
-        return FAIL(error, STATUS_FAILED, "--device %s: %s; --device cpu runs without a GPU", request, cause.text);
+        return FAIL(error, STATUS_FAILED, "‹device› %s: %s«cpu»", request, cause.text);
     *list = (struct device_list){.count = 1, .devices = {DEVICE_CPU}};
     memcpy(list->cpu_reason, cause.text, sizeof list->cpu_reason);
     return STATUS_OK;

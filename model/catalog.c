@@ -1,7 +1,7 @@
 // The list. Within an alphabet, the smallest model comes first.
 #include "model/catalog.h"
 
-#include <stddef.h>
+#include <string.h>
 
 // clang-format off
 #define SHAPE(family, layers, width, heads, hidden, vocabulary, tokens, epsilon, ...) \
@@ -15,28 +15,28 @@
 
 const struct catalog_entry CATALOG[] = {
     {"esm2-8m", "facebook/esm2_t6_8M_UR50D", "MIT", ESM2_SHAPE(6, 320, 20),
-     "c731040fcd8d73dceaa04b0a8e6329b345b0f5df", "24c5fa474c48f3b754b86efe752d5f189d2bcd88190fa2270fc92b2ef3034189", 10},
+     "c731040fcd8d73dceaa04b0a8e6329b345b0f5df", "24c5fa474c48f3b754b86efe752d5f189d2bcd88190fa2270fc92b2ef3034189", 10, 1800},
     {"esm2-35m", "facebook/esm2_t12_35M_UR50D", "MIT", ESM2_SHAPE(12, 480, 20),
-     "6fbf070e65b0b7291e7bbcd451118c216cff79d8", "e35647818e0e064351d4531ed480d225a002567b4b2b93ad3a9246d753150fc0", 11},
+     "6fbf070e65b0b7291e7bbcd451118c216cff79d8", "e35647818e0e064351d4531ed480d225a002567b4b2b93ad3a9246d753150fc0", 11, 1400},
     {"esm2-150m", "facebook/esm2_t30_150M_UR50D", "MIT", ESM2_SHAPE(30, 640, 20),
-     "a695f6045e2e32885fa60af20c13cb35398ce30c", "c3f1da8aea53bddd32c246c86168c23b9fd72341fb9db9a94436f855f5053566", 8},
+     "a695f6045e2e32885fa60af20c13cb35398ce30c", "c3f1da8aea53bddd32c246c86168c23b9fd72341fb9db9a94436f855f5053566", 8, 1500},
     {"esm2-650m", "facebook/esm2_t33_650M_UR50D", "MIT", ESM2_SHAPE(33, 1280, 20),
-     "08e4846e537177426273712802403f7ba8261b6c", "a08adabb949fa67ad3c14b509d04fd60368b35007b0095e3358f81200c4f4db0", 8},
-    {"esm2-3b", "facebook/esm2_t36_3B_UR50D", "MIT", ESM2_SHAPE(36, 2560, 40), NULL, NULL, 0},
-    {"esm2-15b", "facebook/esm2_t48_15B_UR50D", "MIT", ESM2_SHAPE(48, 5120, 40), NULL, NULL, 0},
-    {"esm1b", "facebook/esm1b_t33_650M_UR50S", "MIT", ESM1_SHAPE(true), NULL, NULL, 0},
-    {"esm1v", "facebook/esm1v_t33_650M_UR90S_1", "MIT", ESM1_SHAPE(false), NULL, NULL, 0},
-    {"esmc-300m", "biohub/ESMC-300M", "MIT", ESMC_SHAPE(30, 960, 2560, 1.09544512F), NULL, NULL, 0},
-    {"esmc-600m", "biohub/ESMC-600M", "MIT", ESMC_SHAPE(36, 1152, 3072, 1), NULL, NULL, 0},
-    {"esmc-6b", "biohub/ESMC-6B", "MIT", ESMC_SHAPE(80, 2560, 6912, 0.670820393F), NULL, NULL, 0},
-    {"nt-v2-50m", NT("v2-50m-multi-species"), NT2_SHAPE(12, 512), NULL, NULL, 0},
-    {"nt-v2-100m", NT("v2-100m-multi-species"), NT2_SHAPE(22, 512), NULL, NULL, 0},
-    {"nt-v2-250m", NT("v2-250m-multi-species"), NT2_SHAPE(24, 768), NULL, NULL, 0},
-    {"nt-v2-500m", NT("v2-500m-multi-species"), NT2_SHAPE(29, 1024), NULL, NULL, 0},
-    {"nt-500m-human", NT("500m-human-ref"), NT1_SHAPE(24, 1280), NULL, NULL, 0},
-    {"nt-500m-1000g", NT("500m-1000g"), NT1_SHAPE(24, 1280), NULL, NULL, 0},
-    {"nt-2.5b-multi", NT("2.5b-multi-species"), NT1_SHAPE(32, 2560), NULL, NULL, 0},
-    {"nt-2.5b-1000g", NT("2.5b-1000g"), NT1_SHAPE(32, 2560), NULL, NULL, 0},
+     "08e4846e537177426273712802403f7ba8261b6c", "a08adabb949fa67ad3c14b509d04fd60368b35007b0095e3358f81200c4f4db0", 8, 2100},
+    {"esm2-3b", "facebook/esm2_t36_3B_UR50D", "MIT", ESM2_SHAPE(36, 2560, 40), .commit = NULL},
+    {"esm2-15b", "facebook/esm2_t48_15B_UR50D", "MIT", ESM2_SHAPE(48, 5120, 40), .commit = NULL},
+    {"esm1b", "facebook/esm1b_t33_650M_UR50S", "MIT", ESM1_SHAPE(true), .commit = NULL},
+    {"esm1v", "facebook/esm1v_t33_650M_UR90S_1", "MIT", ESM1_SHAPE(false), .commit = NULL},
+    {"esmc-300m", "biohub/ESMC-300M", "MIT", ESMC_SHAPE(30, 960, 2560, 1.09544512F), .commit = NULL},
+    {"esmc-600m", "biohub/ESMC-600M", "MIT", ESMC_SHAPE(36, 1152, 3072, 1), .commit = NULL},
+    {"esmc-6b", "biohub/ESMC-6B", "MIT", ESMC_SHAPE(80, 2560, 6912, 0.670820393F), .commit = NULL},
+    {"nt-v2-50m", NT("v2-50m-multi-species"), NT2_SHAPE(12, 512), .commit = NULL},
+    {"nt-v2-100m", NT("v2-100m-multi-species"), NT2_SHAPE(22, 512), .commit = NULL},
+    {"nt-v2-250m", NT("v2-250m-multi-species"), NT2_SHAPE(24, 768), .commit = NULL},
+    {"nt-v2-500m", NT("v2-500m-multi-species"), NT2_SHAPE(29, 1024), .commit = NULL},
+    {"nt-500m-human", NT("500m-human-ref"), NT1_SHAPE(24, 1280), .commit = NULL},
+    {"nt-500m-1000g", NT("500m-1000g"), NT1_SHAPE(24, 1280), .commit = NULL},
+    {"nt-2.5b-multi", NT("2.5b-multi-species"), NT1_SHAPE(32, 2560), .commit = NULL},
+    {"nt-2.5b-1000g", NT("2.5b-1000g"), NT1_SHAPE(32, 2560), .commit = NULL},
 };
 // clang-format on
 const int CATALOG_SIZE = sizeof CATALOG / sizeof *CATALOG;
@@ -44,6 +44,16 @@ const int CATALOG_SIZE = sizeof CATALOG / sizeof *CATALOG;
 double catalog_bytes(const struct catalog_entry *entry) {
     const struct model_description *d = &entry->description;
     return sizeof(float) * (description_parameters(d) + (double)d->width * (d->width + d->vocabulary + 1024));
+}
+
+int32_t catalog_full_limit(const char *family, int32_t layers, int32_t width, int32_t span) {
+    for (const struct catalog_entry *entry = CATALOG; entry < CATALOG + CATALOG_SIZE; entry++) {
+        const struct model_description *d = &entry->description;
+        if (entry->full_limit && !strcmp(d->family->name, family) && d->layers == layers && d->width == width &&
+            description_span(d) == span)
+            return entry->full_limit;
+    }
+    return 2 * span;
 }
 
 const struct catalog_entry *catalog_smallest(const struct alphabet *alphabet) {

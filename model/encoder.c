@@ -105,8 +105,8 @@ enum status encoder_open(const struct model *model, struct backend_config config
     }
     encoder_close(encoder);
     if (status == STATUS_NO_MEMORY)
-        error_format(error, status, "%s does not fit (%s); choose a smaller model with --model%s", model->source.name,
-                     error->text, config.device == DEVICE_CPU ? "" : ", or use --device cpu");
+        error_format(error, status, "%s does not fit (%s)«smaller model»%s", model->source.name, error->text,
+                     config.device == DEVICE_CPU ? "" : "«or cpu»");
     return status;
 }
 

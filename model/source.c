@@ -66,7 +66,7 @@ enum status source_find(const char *request, struct model_source *source, struct
         }
     }
     if (exists && !S_ISDIR(about.st_mode))
-        return FAIL(error, STATUS_USAGE, "%s is a file; --model takes the folder with " CONFIG " and the weights",
+        return FAIL(error, STATUS_USAGE, "%s is a file; ‹model› takes the folder with " CONFIG " and the weights",
                     request);
     if (exists) {
         source->is_folder = true;
@@ -76,7 +76,7 @@ enum status source_find(const char *request, struct model_source *source, struct
     if (hub_is_repo_name(request))
         return path_format(source->name, error, "%s", request);
     if (strchr(request, '/'))
-        return FAIL(error, STATUS_BAD_INPUT, "there is no model folder %s; name another with --model", request);
+        return FAIL(error, STATUS_BAD_INPUT, "there is no model folder %s«other model»", request);
     const char *similar = similar_name(request);
     return similar ? FAIL(error, STATUS_USAGE, "there is no model \"%s\"; did you mean %s?", request, similar)
                    : FAIL(error, STATUS_USAGE, "there is no model \"%s\"; fatseq models lists them", request);
@@ -161,9 +161,9 @@ static enum status explain_failure(const struct model_source *source, const char
         catalog_smallest(source->entry ? source->entry->description.family->tokenizer->alphabet : &PROTEIN);
     return FAIL(error, STATUS_FAILED,
                 "cannot download %s of %s: %s; run the command again to resume, or put the model's files in a folder "
-                "and pass --model FOLDER%s",
+                "and pass ‹model› FOLDER%s",
                 file, repo_of(source), error->text,
-                source->entry == smallest ? "" : phrase_format(", or try the smaller --model %s", smallest->name).text);
+                source->entry == smallest ? "" : phrase_format(", or try the smaller ‹model› %s", smallest->name).text);
 }
 
 // With `absent`, a file that the model does not have sets it, besides failing.

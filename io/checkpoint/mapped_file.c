@@ -53,7 +53,7 @@ static enum status map(struct mapped_file *file, struct error *error) {
     const bool too_large = errno == ENOMEM;
     if (bytes == MAP_FAILED)
         return FAIL(error, too_large ? STATUS_NO_MEMORY : STATUS_FAILED, "cannot map %s: %s%s", file->path,
-                    strerror(errno), too_large ? "; choose a smaller model with --model" : "");
+                    strerror(errno), too_large ? "«smaller model»" : "");
     file->bytes = bytes;
     return STATUS_OK;
 }

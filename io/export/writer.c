@@ -94,9 +94,8 @@ static enum status publish_labels(struct writer *w, struct error *error) {
     if (same)
         return STATUS_OK;
     if (access(sibling, F_OK) == 0)
-        return FAIL(error, STATUS_USAGE,
-                    "%s names the rows of %s, and these are other rows; choose another name with -o", w->labels.path,
-                    sibling);
+        return FAIL(error, STATUS_USAGE, "%s names the rows of %s, and these are other rows«other name»",
+                    w->labels.path, sibling);
     TRY(destination_check(&w->file.to, error));
     if (unlink(w->file.path) != 0 && errno != ENOENT)
         return FAIL(error, STATUS_FAILED, "cannot replace %s: %s", w->file.path, strerror(errno));

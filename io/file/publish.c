@@ -33,8 +33,7 @@ static enum status cannot_write(const char *path, struct error *error) {
 }
 
 static enum status refuse_busy(const char *path, struct error *error) {
-    return FAIL(error, STATUS_FAILED, "another fatseq is writing %s; wait for it, or choose another file with -o",
-                path);
+    return FAIL(error, STATUS_FAILED, "another fatseq is writing %s; wait for it«or other file»", path);
 }
 
 static struct flock writers_lock(void) {
@@ -72,11 +71,10 @@ enum status destination_check(const struct destination *to, struct error *error)
     if (!to->kind || stat(to->path, &about) != 0)
         return STATUS_OK;
     if (!S_ISREG(about.st_mode))
-        return FAIL(error, STATUS_USAGE, "%s is there and is not a regular file; choose another name with -o",
-                    to->path);
+        return FAIL(error, STATUS_USAGE, "%s is there and is not a regular file«other name»", to->path);
     for (const char *const *input = to->inputs; input && *input; input++) {
         if (path_is_same_file(*input, to->path))
-            return FAIL(error, STATUS_USAGE, "%s is an input of this command; choose another name with -o", to->path);
+            return FAIL(error, STATUS_USAGE, "%s is an input of this command«other name»", to->path);
     }
     char start[16384] = "";
     struct flock lock = writers_lock();
@@ -93,10 +91,8 @@ enum status destination_check(const struct destination *to, struct error *error)
     if (count == 0 || (count > 0 && is_of_kind(start, count, to->kind)))
         return STATUS_OK;
     if (to->kind == &DATABASE_FILE)
-        return FAIL(error, STATUS_USAGE, "%s is there already, and was left untouched; choose another file with -o",
-                    to->path);
-    return FAIL(error, STATUS_USAGE,
-                "%s is there and is not %s, so it was left untouched; delete it, or choose another name with -o",
+        return FAIL(error, STATUS_USAGE, "%s is there already, and was left untouched«other file»", to->path);
+    return FAIL(error, STATUS_USAGE, "%s is there and is not %s, so it was left untouched; delete it«or other name»",
                 to->path, to->kind->noun);
 }
 

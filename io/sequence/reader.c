@@ -322,7 +322,7 @@ enum status sequence_reader_next(struct sequence_reader *r, const struct sequenc
         r->dropped = 0;
         r->allowance = LARGEST_RECORD + 2 * r->longest;
         r->too_much =
-            "one record goes on for more than 256 MiB, far past --max-length; are headers missing, or is --window?";
+            "one record goes on for more than 256 MiB, far past ‹max-length›; are headers missing, or is ‹window›?";
         (void)XXH3_64bits_reset(&r->hash); // cannot fail
         read_header(r);
         if (!(r->marker == '@' ? read_fastq_body(r) : read_fasta_body(r)))

@@ -38,7 +38,7 @@ static enum status check_header(const struct store *store, enum store_mode mode,
         return FAIL(error, STATUS_FAILED, "%s: %s", store->path, strerror(errno));
     if (memcmp(header, "SQLite format 3", 16) != 0 || big_endian(header + 68) != APPLICATION_ID)
         return FAIL(error, STATUS_BAD_INPUT, "%s is not a fatseq database%s", store->path,
-                    mode == STORE_READ ? "" : ", and was left untouched; choose another file with -o");
+                    mode == STORE_READ ? "" : ", and was left untouched«other file»");
     return STATUS_OK;
 }
 
@@ -59,8 +59,7 @@ static enum status open_descriptor(struct store *store, enum store_mode mode, st
     char folder[PATH_MAX];
     path_folder(store->path, folder);
     if (mode != STORE_READ && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) != 0)
-        return FAIL(error, STATUS_FAILED, "cannot write in the folder %s: %s; choose another place with -o", folder,
-                    strerror(errno));
+        return FAIL(error, STATUS_FAILED, "cannot write in the folder %s: %s«other place»", folder, strerror(errno));
     if (mode != STORE_READ)
         TRY(open_locked(store->path, mode == STORE_CREATE, true, &store->descriptor, error));
     else if ((store->descriptor = open(store->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)

@@ -35,7 +35,7 @@ static bool path_is_gone(sqlite3_stmt *row, void *gone) {
 static bool take_other_input(sqlite3_stmt *row, void *warning) {
     const int64_t count = sqlite3_column_int64(row, 0);
     if (count)
-        error_format(warning, STATUS_OK, ". It also has %s (%.300s%s), which --replace drops unless you name %s too",
+        error_format(warning, STATUS_OK, ". It also has %s (%.300s%s), which ‹replace› drops unless you name %s too",
                      as_things(count, "other input").text, sql_text(row, 1), count > 1 ? ", ..." : "",
                      count > 1 ? "them" : "it");
     return true;
@@ -45,9 +45,7 @@ static enum status refuse_changed_input(struct store *store, struct error *error
     struct error others = {0};
     TRY(sql_rows(store, "SELECT count(*), min(path) FROM inputs WHERE path <> ? AND NOT hidden",
                  VALUES(TEXT(store->input_path)), take_other_input, &others, error));
-    return FAIL(error, STATUS_USAGE,
-                "%s has changed since it went into %s; pass --replace to keep only this command's inputs (known "
-                "sequences are not computed again), or choose another file with -o%s",
+    return FAIL(error, STATUS_USAGE, "%s has changed since it went into %s«replace»«or other file»%s",
                 store->input_path, store->path, others.text);
 }
 
@@ -70,8 +68,7 @@ static enum status settle(struct store *store, int64_t source, struct error *err
                      "SELECT count(*), total(source = ?2) FROM inputs WHERE path = ?1 AND path <> '-' AND NOT hidden",
                      VALUES(TEXT(path), INTEGER(source)), clash, 2, error));
     if (clash[0] && !clash[1] && !strcmp(path, SHARD_SOURCE))
-        return FAIL(error, STATUS_USAGE, "%s is a shard of other input; delete it, or choose another file with -o",
-                    store->path);
+        return FAIL(error, STATUS_USAGE, "%s is a shard of other input; delete it«or other file»", store->path);
     if (clash[0] && !clash[1])
         return refuse_changed_input(store, error);
 

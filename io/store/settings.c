@@ -1,20 +1,16 @@
 // A database's settings, in memory and in the file.
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "io/store/internal.h"
 #include "io/text/json.h"
 
-void settings_add(struct settings *settings, const char *key, const char *format, ...) {
+void settings_add(struct settings *settings, const char *key, const char *value) {
     if (settings->count == MOST_SETTINGS)
         return;
     const int i = settings->count++;
     (void)snprintf(settings->entries[i].key, sizeof settings->entries[i].key, "%s", key); // both are long enough
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(settings->entries[i].value, sizeof settings->entries[i].value, format, arguments);
-    va_end(arguments);
+    (void)snprintf(settings->entries[i].value, sizeof settings->entries[i].value, "%s", value);
 }
 
 const char *settings_get(const struct settings *settings, const char *key) {
@@ -36,11 +32,6 @@ json_t *settings_json(const struct settings *settings) {
     return object;
 }
 
-bool setting_is(const struct settings *settings, const char *key, const char *value) {
-    const char *found = settings_get(settings, key);
-    return found && !strcmp(found, value);
-}
-
 enum status store_read_settings(struct store *store, struct settings *settings, struct error *error) {
     sqlite3_stmt *row;
     settings->count = 0;
@@ -58,6 +49,6 @@ enum status store_read_settings(struct store *store, struct settings *settings, 
         if (!key || !value || sqlite3_column_int(row, 2))
             return store_damaged(store, phrase_format("the setting %.32s is not as it was stored", key ? key : "").text,
                                  error);
-        settings_add(settings, key, "%s", value);
+        settings_add(settings, key, value);
     }
 }

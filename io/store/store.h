@@ -37,7 +37,7 @@ void store_close(struct store *store);
 // Whether every input was read whole, and every record has its outcome. It takes no time.
 enum status store_is_complete(struct store *store, bool *complete, struct error *error);
 
-// Settings
+// Settings. pipelines/setup/settings.def says what they mean.
 
 enum { MOST_SETTINGS = 32 };
 
@@ -48,11 +48,9 @@ struct settings {
     } entries[MOST_SETTINGS];
 };
 
-void settings_add(struct settings *settings, const char *key, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+void settings_add(struct settings *settings, const char *key, const char *value);
 const char *settings_get(const struct settings *settings, const char *key); // NULL if absent
 struct json_t *settings_json(const struct settings *settings);              // an object; NULL without memory
-bool setting_is(const struct settings *settings, const char *key, const char *value);
 
 // A database that has had no run has no settings.
 enum status store_read_settings(struct store *store, struct settings *settings, struct error *error);

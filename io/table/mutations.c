@@ -146,7 +146,7 @@ enum status mutations_read(const char *path, struct mutation_list *list, struct 
     const char *rest = path;
     if (parse_substitution(&rest, &typed) && !strpbrk(rest, "./") && access(path, F_OK) != 0)
         return FAIL(error, STATUS_USAGE,
-                    "--mutations takes a file; to type them, use: echo %s | fatseq score ... --mutations -", path);
+                    "‹mutations› takes a file; to type them, use: echo %s | fatseq score ... ‹mutations› -", path);
     const enum status status = lines_read(path, 1 << 24, take_line, &table, error);
     const bool unfinished = table.row.length;
     text_free(&table.row);

@@ -64,8 +64,7 @@ static enum status unpack(struct gzip *gzip, struct pass *pass, bool *ended, str
         if (result == Z_MEM_ERROR)
             return FAIL_NO_MEMORY(error);
         if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-            return FAIL(error, STATUS_BAD_INPUT, DAMAGED "%s",
-                        gzip->unchecked ? ", and pass --replace, since earlier records may be garbled" : "");
+            return FAIL(error, STATUS_BAD_INPUT, DAMAGED "%s", gzip->unchecked ? "«garbled»" : "");
         for (from = zlib->next_in - from > 4 ? zlib->next_in - 4 : from; from < zlib->next_in; from++)
             pass->last_four = pass->last_four >> 8 | (uint32_t)*from << 24;
         *ended = result == Z_STREAM_END;

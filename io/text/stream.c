@@ -48,7 +48,7 @@ static enum status refuse_other_compression(const unsigned char *start, struct e
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
         if (!memcmp(start, others[i].magic, strlen(others[i].magic)))
             return FAIL(error, STATUS_BAD_INPUT,
-                        "%s compression is not read directly; pipe it in: %s FILE | fatseq embed - -o OUT.sqlite",
+                        "%s compression is not read directly; pipe it in: %s FILE | fatseq embed -«name output»",
                         others[i].name, others[i].command);
     }
     return STATUS_OK;

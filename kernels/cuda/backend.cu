@@ -55,7 +55,7 @@ public:
         if (config.kernels && !generic && strcmp(config.kernels, "hopper"))
             return error_format(&failure, STATUS_USAGE, "the GPU kernels are hopper and mma, not %s", config.kernels);
         if (precision == PRECISION_FP8 && 10 * gpu.major + gpu.minor < 89)
-            return error_format(&failure, STATUS_USAGE, "%s has no fp8 arithmetic; use --precision mixed", name);
+            return error_format(&failure, STATUS_USAGE, "%s has no fp8 arithmetic«mixed»", name);
         if (std::max(layer.width, heads_width) > WIDEST_ROW || layer.width % 16 || heads_width % 16 ||
             layer.hidden % 16)
             return error_format(&failure, STATUS_FAILED, "the GPU needs a width up to %d that is a multiple of 16",

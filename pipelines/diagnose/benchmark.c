@@ -1,4 +1,4 @@
-// Makes the data for each timing, runs it and measures it.
+// A whole model goes through the engine, as real sequences do. Single steps go straight to a back end.
 #include "pipelines/diagnose/benchmark.h"
 
 #include <math.h>
@@ -9,22 +9,27 @@
 #include "kernels/devices.h"
 #include "model/encoder.h"
 #include "model/synthetic.h"
+#include "pipelines/engine/engine.h"
 
 #define TIMING_SECONDS 0.3
 
-// Everything that a timing holds.
+// Everything that a benchmark holds.
 struct bench {
     struct model *model;
+    struct engine *engine;
     struct encoder *encoder;
     struct backend *backend; // the encoder's, or one of its own
     struct packed_batch *batch;
     float *data[2];
+    float *next_row; // where the engine's rows go, if it gives any
+    double seconds;  // that its workers have measured
 };
 
 static enum status release(struct bench *bench, enum status status) {
     if (bench->backend && !bench->encoder)
         bench->backend->close(bench->backend);
     encoder_close(bench->encoder);
+    engine_close(bench->engine);
     model_close(bench->model);
     free(bench->batch);
     free(bench->data[0]);
@@ -37,16 +42,55 @@ static enum status allocate(struct bench *bench, size_t first, size_t second, st
         return FAIL_NO_MEMORY(error);
     bench->data[0] = malloc(sizeof(float) * first);
     bench->data[1] = malloc(sizeof(float) * second);
-    return bench->batch && bench->data[0] && bench->data[1] ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return bench->data[0] && bench->data[1] ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static enum status load(struct bench *bench, struct backend_config config, struct error *error) {
-    encoder_close(bench->encoder);
-    bench->encoder = NULL;
-    bench->backend = NULL;
-    TRY(encoder_open(bench->model, config, bench->model->description.layers, &bench->encoder, error));
-    bench->backend = encoder_backend(bench->encoder);
+// It takes every sequence whole, and gives the last layer's rows or their mean.
+static enum status start_engine(struct bench *bench, struct backend_config config, int32_t tokens, bool rows,
+                                struct error *error) {
+    const struct outputs outputs = {1,
+                                    {bench->model->description.layers},
+                                    !rows,
+                                    {POOL_MEAN},
+                                    rows,
+                                    .precision = config.precision,
+                                    .context = {CONTEXT_FULL}};
+    engine_close(bench->engine);
+    TRY(engine_start(bench->model, &outputs, &(struct engine_options){{1, {config.device}, ""}, tokens, config},
+                     &bench->engine, error));
+    return engine_await(bench->engine, &(struct engine_description){0}, error);
+}
+
+// A note means that the device has failed, even if the engine has made up for that in fp32.
+static enum status take_result(void *context, const struct result *result, struct error *error) {
+    struct bench *bench = context;
+    const size_t count = result->sequence.tokens * bench->model->description.width;
+    if (result->note)
+        return FAIL(error, STATUS_FAILED, "%s", result->note);
+    bench->seconds += result->seconds;
+    if (bench->next_row)
+        bench->next_row = mempcpy(bench->next_row, result_rows(result, 0), sizeof(float) * count);
     return STATUS_OK;
+}
+
+// Runs random sequences, whose numbers of tokens, special ones included, go round the `kinds` lengths given.
+static enum status run_engine(struct bench *bench, const int32_t *lengths, int kinds, int32_t sequences,
+                              struct error *error) {
+    const struct tokenizer *tokenizer = bench->model->description.family->tokenizer;
+    const char *common = tokenizer->alphabet == &DNA ? "ACGT" : "ACDEFGHIKLMNPQRSTVWY";
+    const struct receiver receiver = {take_result, .context = bench};
+    uint64_t seed = 2;
+    for (int32_t i = 0; i < sequences; i++) {
+        const int64_t tokens = lengths[i % kinds] - tokenizer->lead - tokenizer->trail,
+                      length = tokens * tokenizer->widest;
+        char *letters = malloc(length);
+        if (!letters)
+            return FAIL_NO_MEMORY(error);
+        for (int64_t at = 0; at < length; at++)
+            letters[at] = common[random_next(&seed) % strlen(common)];
+        TRY(engine_put(bench->engine, (struct sequence){letters, length, tokens, .owner = letters}, &receiver, error));
+    }
+    return engine_drain(bench->engine, &receiver, error);
 }
 
 struct comparison {
@@ -67,15 +111,14 @@ static enum status compare_devices(struct bench *bench, struct backend_config co
                                    double *relative_error, struct error *error) {
     static const int32_t lengths[] = {3, 130, 700, 65};
     const struct model_description shape = synthetic_shape(head_size == 64 ? &ESMC : &ESM2, 2, 4, head_size);
-    const size_t count = (size_t)(3 + 130 + 700 + 65) * shape.width;
-    bench->batch = synthetic_batch(ESM2.tokenizer, lengths, 4, 4);
+    const size_t count = (size_t)(3 + 130 + 700 + 65 - 4 * 2) * shape.width;
     TRY(allocate(bench, count, count, error));
     TRY(synthetic_model(&shape, &bench->model, error));
     const struct backend_config configs[] = {config, {.device = DEVICE_CPU, .kernels = "portable"}};
     for (int i = 0; i < 2; i++) {
-        TRY(load(bench, configs[i], error));
-        TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){shape.layers, {.tokens = bench->data[i]}}, 1,
-                            NULL, error));
+        bench->next_row = bench->data[i];
+        TRY(start_engine(bench, configs[i], 1024, true, error));
+        TRY(run_engine(bench, lengths, 4, 4, error));
     }
     struct comparison c = {0};
     for (size_t i = 0; i < count; i++)
@@ -91,11 +134,11 @@ enum status self_test(struct backend_config config, int head_size, double *relat
 
 // Timing
 
-// One of these is set, or none for attention.
+// A norm, a linear layer, the whole model, or with none of these attention.
 struct step {
     struct backend_norm *norm;
     struct backend_linear *linear;
-    const struct tap *whole_model;
+    int32_t length, sequences; // for the whole model
 };
 
 // Times one call to warm up and to choose how many to time together.
@@ -103,9 +146,10 @@ static enum status time_step(struct bench *bench, struct step step, double *seco
     struct backend *b = bench->backend;
     for (int round = 0, repeats = 1; round < 3; round++) {
         const double started = system_seconds();
+        bench->seconds = 0;
         for (int i = 0; i < repeats; i++) {
-            if (step.whole_model)
-                TRY(encoder_forward(bench->encoder, bench->batch, step.whole_model, 1, NULL, error));
+            if (step.sequences)
+                TRY(run_engine(bench, &step.length, 1, step.sequences, error));
             else if (step.norm)
                 b->normalize(b, step.norm);
             else if (step.linear)
@@ -113,8 +157,9 @@ static enum status time_step(struct bench *bench, struct step step, double *seco
             else
                 b->attend(b);
         }
-        TRY(b->finish(b, error));
-        *seconds = (system_seconds() - started) / repeats;
+        if (!step.sequences)
+            TRY(b->finish(b, error));
+        *seconds = (step.sequences ? bench->seconds : system_seconds() - started) / repeats;
         repeats = (int)fmin(ceil(TIMING_SECONDS / 2 / *seconds), 10000);
         if (*seconds > 5)
             break;
@@ -146,7 +191,7 @@ static enum status time_attention(struct bench *bench, struct backend_config con
     const int size = config.layer.head_size;
     const size_t rows = (size_t)length * sequences, width = config.layer.width;
     bench->batch = synthetic_batch(ESM2.tokenizer, &length, 1, sequences);
-    TRY(allocate(bench, 3 * rows * width, rows * width, error));
+    TRY(bench->batch ? allocate(bench, 3 * rows * width, rows * width, error) : FAIL_NO_MEMORY(error));
     TRY(devices_open(&config, &bench->backend, error));
     struct backend *b = bench->backend;
     float *qkv = bench->data[0], *out = bench->data[1];
@@ -182,18 +227,18 @@ enum status benchmark_attention(struct backend_config config, int32_t length, in
 
 static enum status time_model(struct bench *bench, struct backend_config config, const struct model_description *shape,
                               int32_t length, int32_t tokens, struct model_timing *timing, struct error *error) {
-    if (shape->family->positions == POSITIONS_LEARNED && length > shape->trained_tokens)
-        return FAIL(error, STATUS_USAGE, "this model's positions end at --length %d", shape->trained_tokens);
     TRY(synthetic_model(shape, &bench->model, error));
-    TRY(load(bench, config, error));
-    struct backend *b = bench->backend;
+    TRY(encoder_open(bench->model, config, shape->layers, &bench->encoder, error));
+    struct backend *b = bench->backend = encoder_backend(bench->encoder);
+    memcpy(timing->device, b->name, sizeof timing->device);
+    timing->precision = b->precision;
     tokens = tokens ? tokens : b->batch_tokens(b);
     timing->sequences = tokens > length ? tokens / length : 1;
     bench->batch = synthetic_batch(shape->family->tokenizer, &length, 1, timing->sequences);
-    TRY(allocate(bench, (size_t)timing->sequences * shape->width, 1, error));
+    if (!bench->batch)
+        return FAIL_NO_MEMORY(error);
 
     const struct layer_weights *weights = bench->model->layers;
-    const struct tap tap = {shape->layers, {.pooled = {[POOL_MEAN] = bench->data[0]}}};
     const double width = shape->width, feed = 2 * width * shape->hidden,
                  up = feed * linear_parts(description_layer(shape), LINEAR_UP);
     struct backend_norm *norm = b->load_norm(b, &weights->attention_norm);
@@ -208,21 +253,26 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         {"out", {.linear = b->load_linear(b, &weights->attention_out)}, 2 * width * width},
         {"up", {.linear = b->load_linear(b, &weights->up)}, up},
         {"down", {.linear = b->load_linear(b, &weights->down)}, feed},
-        {"model", {.whole_model = &tap}, shape->layers * (8 * width * width + 4 * width * length + up + feed)},
+        {"model",
+         {.length = length, .sequences = timing->sequences},
+         shape->layers * (8 * width * width + 4 * width * length + up + feed)},
     };
     TRY(b->finish(b, error));
     TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){.layer = 1}, 1, NULL, error)); // fills STREAM
     for (int i = 0; i < TIMED_STEPS; i++) {
         if (!strcmp(steps[i].name, "up"))
             b->normalize(b, norm);
+        if (steps[i].step.sequences) { // the engine needs the device's memory
+            encoder_close(bench->encoder);
+            bench->encoder = NULL, bench->backend = NULL;
+            TRY(start_engine(bench, config, length * timing->sequences, false, error));
+        }
         TRY(time_step(bench, steps[i].step, &timing->steps[i].seconds, error));
         timing->steps[i].name = steps[i].name;
         timing->steps[i].teraflops = 1e-12 * steps[i].per_token * length * timing->sequences / timing->steps[i].seconds;
     }
-    memcpy(timing->device, b->name, sizeof timing->device);
-    timing->precision = b->precision;
-    b->usage(b, &timing->usage);
-    return b->finish(b, error);
+    timing->usage = engine_usage(bench->engine);
+    return STATUS_OK;
 }
 
 enum status benchmark_model(struct backend_config config, const struct model_description *shape, int32_t length,

@@ -13,7 +13,7 @@ struct check_report {
 };
 
 // `threads` is 0 for all cores.
-enum status check_inputs(const struct input_options *inputs, struct output_request request, int threads,
+enum status check_inputs(const struct input_options *inputs, struct request request, int threads,
                          const struct observer *observer, struct check_report *report, struct error *error);
 
 #endif

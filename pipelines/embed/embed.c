@@ -10,16 +10,13 @@
 #include "kernels/cpu/cpu.h"
 #include "pipelines/embed/loop.h"
 #include "pipelines/input/estimate.h"
-#include "pipelines/setup/loaded_model.h"
 
 #define LONG_RUN_SECONDS 3600
 
 struct run {
     const struct embed_options *options;
     const struct observer *observer;
-    struct settings stored, settings;
-    struct store *like;
-    struct settings like_settings;
+    struct settings stored, reused, settings;
     struct loaded_model loaded;
     struct embedding embedding;
     bool has_begun; // to write
@@ -30,41 +27,40 @@ static enum status open_store(struct run *run, enum store_mode mode, struct erro
     TRY(store_open(options->database, mode, run->observer, &run->embedding.store, error));
     if (!run->embedding.store)
         return STATUS_OK;
-    TRY(store_read_settings(run->embedding.store, &run->stored, error));
+    TRY(settings_load(run->embedding.store, options->database, &run->stored, error));
 
-    const char *had = settings_get(&run->stored, "shard");
+    const char *had = settings_get(&run->stored, SETTINGS[SETTING_SHARD].key);
     const struct phrase wanted = phrase_format("%d/%d", options->shard.index, options->shard.count);
     if (run->stored.count && (had ? strcmp(had, wanted.text) != 0 : options->shard.count > 0))
-        return FAIL(error, STATUS_USAGE, "%s is %s%s; choose another file with -o%s", options->database,
-                    had ? "shard " : "not a shard", had ? had : "", had ? ", or pass that to --shard" : "");
+        return FAIL(error, STATUS_USAGE, "%s is %s%s«other file»%s", options->database, had ? "shard " : "not a shard",
+                    had ? had : "", had ? "«or that shard»" : "");
     return STATUS_OK;
 }
 
-// Settles the config from the flags, and then from the database's own settings or those of the one that it is to be
-// like.
+// Settles the config from the request, and then from the database's own settings or those of the one that is reused.
 static enum status make_config(struct run *run, struct error *error) {
     const struct embed_options *options = run->options;
-    struct output_request request = options->request;
-    if (options->like) {
-        TRY(store_open(options->like, STORE_READ, run->observer, &run->like, error));
-        TRY(store_read_settings(run->like, &run->like_settings, error));
-        if (!run->like_settings.count)
-            return FAIL(error, STATUS_BAD_INPUT, "%s is empty, so there is nothing to reuse", options->like);
+    struct request request = options->request;
+    if (options->reuse) {
+        TRY(store_open(options->reuse, STORE_READ, run->observer, &run->embedding.reusable, error));
+        TRY(settings_load(run->embedding.reusable, options->reuse, &run->reused, error));
+        if (!run->reused.count)
+            return FAIL(error, STATUS_BAD_INPUT, "%s is empty, so there is nothing to reuse", options->reuse);
     }
-    const bool inherits = options->like && !run->stored.count;
-    if (inherits && options->reuse && !request.context)
-        request.context = CONTEXT_NAMES[CONTEXT_AUTO];
-    return run_config_make(request, inherits ? &run->like_settings : &run->stored,
-                           inherits ? options->like : options->database, run->observer, &run->loaded.config, error);
+    const bool inherits = options->reuse && !run->stored.count;
+    if (inherits && !request.settings[SETTING_CONTEXT])
+        request.settings[SETTING_CONTEXT] = CONTEXT_NAMES[CONTEXT_AUTO];
+    return run_config_make(request, inherits ? &run->reused : &run->stored,
+                           inherits ? options->reuse : options->database, run->observer, &run->loaded.config, error);
 }
 
-static enum status check_settings(struct run *run, const char *sha256, struct error *error) {
+static enum status check_settings(struct run *run, struct error *error) {
     const struct shard_choice shard = run->options->shard;
-    run_config_settings(&run->loaded.config, run->loaded.model, sha256, &run->settings);
+    loaded_model_settings(&run->loaded, &run->settings);
     if (shard.count)
-        settings_add(&run->settings, "shard", "%d/%d", shard.index, shard.count);
-    TRY(settings_agree(&run->like_settings, &run->settings, true, run->options->like, error));
-    return settings_agree(&run->stored, &run->settings, false, run->options->database, error);
+        setting_put(&run->settings, SETTING_SHARD, phrase_format("%d/%d", shard.index, shard.count).text);
+    TRY(settings_agree(&run->reused, &run->settings, OF_CONTEXT, run->options->reuse, error));
+    return settings_agree(&run->stored, &run->settings, 0, run->options->database, error);
 }
 
 static enum status await_first_chunk(struct run *run, struct error *error) {
@@ -97,10 +93,10 @@ static void warn_of_size(const struct run *run) {
         devices->devices[0] == DEVICE_CPU ? estimate.cpu_seconds : estimate.gpu_seconds / devices->count;
     const struct catalog_entry *smallest = catalog_smallest(config->model.family->tokenizer->alphabet);
     const double speedup = description_parameters(&config->model) / description_parameters(&smallest->description);
-    if (seconds > LONG_RUN_SECONDS && !run->stored.count && !run->like)
+    if (seconds > LONG_RUN_SECONDS && !run->stored.count && !run->options->reuse)
         run->observer->note(
             "this will take roughly %s with %s%s", as_duration(seconds).text, config->source.name,
-            speedup > 2 ? phrase_format("; --model %s is up to %.0f times faster", smallest->name, speedup).text : "");
+            speedup > 2 ? phrase_format("; ‹model› %s is up to %.0f times faster", smallest->name, speedup).text : "");
 
     struct stat about;
     const double written = stat(run->options->database, &about) == 0 ? (double)about.st_size : 0;
@@ -108,29 +104,23 @@ static void warn_of_size(const struct run *run) {
     if (room >= 0 && estimate.disk - written > room)
         run->observer->note("warning: %s will need about %s, and its disk has %s free%s", run->options->database,
                             as_bytes(estimate.disk).text, as_bytes(room).text,
-                            config->outputs.per_residue ? "; most of that is for --per-residue" : "");
+                            config->outputs.per_residue ? "; most of that is for ‹per-residue›" : "");
 }
 
 // All that can refuse a run before its weights are needed.
 static enum status prepare(struct run *run, struct error *error) {
     const struct embed_options *options = run->options;
     struct run_config *config = &run->loaded.config;
-    if (options->shard.count && options->replace)
-        return FAIL(error, STATUS_USAGE,
-                    "a shard holds one split of the input, so it takes no --replace; delete it instead");
-    if (options->reuse && path_is_same_file(options->like, options->database))
-        return FAIL(error, STATUS_USAGE, "--reuse copies from %s into a new database; name that with -o",
-                    options->like);
     TRY(devices_check_request(options->devices.device, error));
     TRY(open_store(run, STORE_CONTINUE, error));
     TRY(make_config(run, error));
-    TRY(record_stream_start(&options->inputs, config, options->shard, &run->embedding.stream, error));
-    const enum precision asked = config->outputs.precision;
+    struct input_options inputs = options->inputs;
+    inputs.database = run->stored.count ? options->database : options->reuse;
+    TRY(record_stream_start(&inputs, config, options->shard, &run->embedding.stream, error));
     TRY(loaded_model_choose_devices(&run->loaded, error));
     TRY(await_first_chunk(run, error));
-    const char *pinned = config->source.entry ? config->source.entry->sha256 : NULL;
-    TRY(check_settings(run, source_has_weights(&config->source) ? NULL : pinned, error));
-    loaded_model_announce(&run->loaded, asked);
+    TRY(check_settings(run, error));
+    loaded_model_announce(&run->loaded);
     run->embedding.summary = (struct input_summary){.config = config};
     warn_of_size(run);
     for (const struct record *record = run->embedding.chunk->records; record; record = record->next)
@@ -169,11 +159,11 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
     struct embedding *d = &run->embedding;
     const struct loaded_model *loaded = &run->loaded;
     TRY(prepare(run, error));
-    TRY(loaded_model_start(&run->loaded, error));
+    TRY(loaded_model_start(&run->loaded, &loaded->config.outputs, error));
     d->engine = loaded->engine;
     if (!d->store)
         TRY(open_store(run, STORE_CREATE, error));
-    TRY(check_settings(run, loaded->digest.hex, error));
+    TRY(check_settings(run, error));
 
     const struct run_description about = {run->options->command, loaded->description.devices,
                                           PRECISION_NAMES[loaded->description.precision],
@@ -181,10 +171,9 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
     run->has_begun = true;
     TRY(store_begin_run(d->store, &run->settings, &about, error));
     if (run->options->reuse) {
-        TRY(store_offer_results(d->store, run->like, error));
-        d->reusable = run->like;
+        TRY(store_offer_results(d->store, d->reusable, error));
         d->reusable_tokens =
-            context_agreement(&run->like_settings, &run->settings) / loaded->config.model.family->tokenizer->widest;
+            settings_alike_up_to(&run->reused, &run->settings) / loaded->config.model.family->tokenizer->widest;
     }
     const enum status status = embedding_run(d, error);
     if (d->ended)
@@ -210,7 +199,7 @@ enum status embed(const struct embed_options *options, const struct observer *ob
         summary->valid = false;
     }
     store_close(run->embedding.store);
-    store_close(run->like);
+    store_close(run->embedding.reusable);
     loaded_model_close(&run->loaded);
     chunk_free(run->embedding.chunk);
     record_stream_close(run->embedding.stream);

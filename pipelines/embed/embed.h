@@ -2,17 +2,17 @@
 #ifndef FATSEQ_PIPELINES_EMBED_EMBED_H
 #define FATSEQ_PIPELINES_EMBED_EMBED_H
 
-#include "pipelines/engine/engine.h"
 #include "pipelines/input/record_stream.h"
+#include "pipelines/setup/loaded_model.h"
 
 struct embed_options {
     struct input_options inputs;
-    struct output_request request;
+    struct request request;
     struct device_options devices;
     struct shard_choice shard;
     const char *database, *command;
-    const char *like; // another database, whose settings a new one takes, apart from a context that is asked for
-    bool reuse;       // its results are copied where they would come out the same, and its context is not taken
+    const char *reuse; // a database whose settings a new one takes, apart from the context, and whose results are
+                       // copied where they would come out the same; may be NULL
     bool replace;
 };
 

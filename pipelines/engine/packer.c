@@ -13,8 +13,9 @@ struct place {
 
 struct packer {
     struct encoder *encoder;
-    struct batch *batch;
-    int stop;
+    const struct batch *batch;
+    struct result *results;
+    int count;
     size_t width, layers;
     int32_t lead, trail;
 
@@ -38,21 +39,21 @@ struct packer {
 // Walking through the windows
 
 static struct place first_place(const struct packer *p, int item, int strand, int64_t row) {
-    const int64_t tokens = item < p->stop ? p->batch->items[item].record->tokens : 0;
+    const int64_t tokens = item < p->count ? p->results[item].sequence.tokens : 0;
     return (struct place){item, strand, {.of = context_windows(p->batch->outputs->context, tokens)}, row};
 }
 
 static struct place item_start(const struct packer *p, int item) {
-    return first_place(p, item, 0, item < p->stop ? p->batch->items[item].first_row : 0);
+    return first_place(p, item, 0, item < p->count ? p->results[item].first_row : 0);
 }
 
 // Moves on to the first window from this one on that is needed.
 static struct place settle(const struct packer *p, struct place at) {
-    while (at.item < p->stop) {
+    while (at.item < p->count) {
         if (at.window.index == at.window.of.count)
             at = at.strand < p->batch->outputs->both_strands ? first_place(p, at.item, 1, at.row)
                                                              : item_start(p, at.item + 1);
-        else if (batch_needs_window(&p->batch->items[at.item], at.window.of, at.window.index))
+        else if (needs_window(&p->results[at.item].sequence, at.window.of, at.window.index))
             break;
         else
             at.window.index++, at.window.earlier = 0;
@@ -76,24 +77,24 @@ static bool keep_rows(struct packer *p, struct place *at, int32_t first, int32_t
 
 // Keeps the rows that this window finishes, or the picked ones among them. `offset` is its first row in the pass.
 static bool choose_rows(struct packer *p, struct place *at, int32_t offset) {
-    const struct batch_item *item = &p->batch->items[at->item];
+    const struct sequence *s = &p->results[at->item].sequence;
     const struct window window = at->window;
     const int32_t start = window_start(window.of, window.index), finished = window_finished(window);
     if (!p->batch->outputs->per_residue || at->strand)
         return true;
-    if (!item->picks) {
+    if (!s->picks) {
         const int32_t lead = window.index ? 0 : p->lead, trail = window.index + 1 < window.of.count ? 0 : p->trail;
         return keep_rows(p, at, offset + p->lead - lead, lead + finished + trail);
     }
     bool kept = true;
-    for (int32_t i = batch_first_pick(item, start); i < item->pick_count && item->picks[i] < start + finished; i++)
-        kept &= keep_rows(p, at, offset + p->lead + item->picks[i] - start, 1);
+    for (int32_t i = first_pick(s, start); i < s->pick_count && s->picks[i] < start + finished; i++)
+        kept &= keep_rows(p, at, offset + p->lead + s->picks[i] - start, 1);
     return kept;
 }
 
 // Adds the window at *at to the pass, and moves on.
 static bool pack_window(struct packer *p, struct place *at) {
-    const struct record *record = p->batch->items[at->item].record;
+    const struct sequence *s = &p->results[at->item].sequence;
     int32_t *offset = &p->offsets[p->places.count];
     struct place *place = ARRAY_ADD(&p->places);
     struct window *window = ARRAY_ADD(&p->windows);
@@ -102,8 +103,7 @@ static bool pack_window(struct packer *p, struct place *at) {
     *place = *at;
     *window = at->window;
     if (at->item != p->tokenized_item || at->strand != p->tokenized_strand)
-        encoder_tokenize(p->encoder, record->letters, record->length, at->strand || record->strand == STRAND_REVERSE,
-                         p->strand_tokens);
+        encoder_tokenize(p->encoder, s->letters, s->length, at->strand || s->reverse, p->strand_tokens);
     p->tokenized_item = at->item, p->tokenized_strand = at->strand;
     offset[1] = offset[0] + encoder_frame(p->encoder, p->strand_tokens + window_start(window->of, window->index),
                                           window->of.size, p->tokens + offset[0]);
@@ -120,7 +120,7 @@ static enum status pack(struct packer *p, struct place *at, int32_t token_limit,
     do {
         if (!pack_window(p, at))
             return FAIL_NO_MEMORY(error);
-    } while (at->item < p->stop &&
+    } while (at->item < p->count &&
              p->offsets[p->places.count] + p->lead + at->window.of.size + p->trail <= token_limit);
     return STATUS_OK;
 }
@@ -156,7 +156,7 @@ static void gather(const struct packer *p, size_t index) {
     for (size_t layer = 0; layer < p->layers; layer++) {
         for (int pooling = 0; pooling < p->batch->outputs->pooling_count; pooling++) {
             float *vector = pooled_of(p, layer, pooling, index);
-            float *to = batch_pooled(p->batch, (int)layer, pooling, place->item);
+            float *to = result_vector(&p->results[place->item], (int)layer, pooling);
             if (place->window.of.count > 1)
                 add_window(p, layer, pooling, index, vector);
             for (size_t i = 0; place->window.index + 1 == place->window.of.count && i < p->width; i++)
@@ -205,15 +205,15 @@ static enum status run_pass(struct packer *p, struct layer_progress progress, st
     return STATUS_OK;
 }
 
-static bool allocate(struct packer *p, int first, int32_t token_limit) {
+static bool allocate(struct packer *p, int32_t token_limit) {
     const struct context_rule rule = p->batch->outputs->context;
     int64_t longest = 1, widest = 1, load = 0;
     bool blends = false;
-    for (const struct batch_item *item = p->batch->items + first; item < p->batch->items + p->stop; item++) {
-        const struct windows windows = context_windows(rule, item->record->tokens);
+    for (const struct result *result = p->results; result < p->results + p->count; result++) {
+        const struct windows windows = context_windows(rule, result->sequence.tokens);
         longest = windows.tokens > longest ? windows.tokens : longest;
         widest = windows.size > widest ? windows.size : widest;
-        load += item->load;
+        load += result->load;
         blends |= windows.count > 1;
     }
     const size_t room = (load < token_limit ? load : token_limit) + p->lead + widest + p->trail;
@@ -227,11 +227,11 @@ static bool allocate(struct packer *p, int first, int32_t token_limit) {
 }
 
 // A pass that runs out of memory has changed nothing that the next one reads, so it is simply packed again.
-static enum status run_passes(struct packer *p, int first, int32_t *token_limit, struct layer_progress progress,
+static enum status run_passes(struct packer *p, int32_t *token_limit, struct layer_progress progress,
                               struct error *error) {
-    if (!allocate(p, first, *token_limit))
+    if (!allocate(p, *token_limit))
         return FAIL_NO_MEMORY(error);
-    for (struct place at = settle(p, item_start(p, first)), next; at.item < p->stop; at = next) {
+    for (struct place at = settle(p, item_start(p, 0)), next; at.item < p->count; at = next) {
         next = at;
         TRY(pack(p, &next, *token_limit, error));
         const enum status status = run_pass(p, progress, error);
@@ -241,27 +241,29 @@ static enum status run_passes(struct packer *p, int first, int32_t *token_limit,
             *token_limit = p->offsets[p->places.count] / 2;
             next = at;
         } else {
-            batch_fail(p->batch, at.item,
-                       "it does not fit in the device's memory; use a larger device or a smaller model");
+            result_fail(&p->results[at.item],
+                        "it does not fit in the device's memory; use a larger device or a smaller model");
             next = settle(p, item_start(p, at.item + 1));
         }
     }
     return STATUS_OK;
 }
 
-enum status packer_forward(struct encoder *encoder, struct batch *batch, int first, int stop, int32_t *token_limit,
+enum status packer_forward(struct encoder *encoder, struct result *results, int count, int32_t *token_limit,
                            struct layer_progress progress, struct error *error) {
+    assert(count > 0);
+    const struct batch *batch = results->batch;
     const struct tokenizer *tokenizer = batch->model->family->tokenizer;
-    assert(first < stop && stop <= batch->count);
     struct packer p = {.encoder = encoder,
                        .batch = batch,
-                       .stop = stop,
+                       .results = results,
+                       .count = count,
                        .width = batch->model->width,
                        .layers = batch->outputs->layer_count,
                        .lead = tokenizer->lead,
                        .trail = tokenizer->trail,
                        .tokenized_item = -1};
-    const enum status status = run_passes(&p, first, token_limit, progress, error);
+    const enum status status = run_passes(&p, token_limit, progress, error);
     void *const owned[] = {p.strand_tokens, p.places.items, p.windows.items, p.kept.items, p.offsets, p.tokens,
                            p.pooled,        p.sums,         p.carries[0],    p.carries[1], p.totals};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)

@@ -50,9 +50,9 @@ static void judge_raw(const struct reading *reading, const struct record *draft,
     else if (draft->length == 0)
         error_format(note, STATUS_BAD_INPUT, "the sequence is empty");
     else if (draft->length > cleaner_limit(reading))
-        error_format(note, STATUS_BAD_INPUT, "%s is more than --max-length %" PRId64 "%s",
+        error_format(note, STATUS_BAD_INPUT, "%s is more than ‹max-length› %" PRId64 "%s",
                      as_things(draft->length, alphabet->unit).text, cleaner_limit(reading),
-                     alphabet == &DNA ? "; cut it up with --window" : "");
+                     alphabet == &DNA ? "«cut up»" : "");
     for (int64_t i = 0; !raw && draft->letters && !note->status && i < draft->length; i++) {
         const char c = draft->letters[i];
         if ((c < 'A' || c > 'Z') && c != '*' && c != '-')
@@ -71,8 +71,7 @@ static void judge_cleaned(const struct reading *reading, struct record *draft, c
         error_format(note, STATUS_BAD_INPUT, "%s of its %s are unknown", as_count(cleaning.unknown).text,
                      as_things(draft->length, alphabet->unit).text);
     else if (draft->tokens > most_tokens(reading))
-        error_format(note, STATUS_BAD_INPUT,
-                     "%s tokens is more than one record usually has; cut it up with --window, or raise --max-length",
+        error_format(note, STATUS_BAD_INPUT, "%s tokens is more than one record usually has«cut up»«or longer»",
                      as_count(draft->tokens).text);
     else if ((draft->replaced = cleaning.replaced))
         error_format(note, STATUS_OK, "%s read as %c, first '%c' at %s %" PRId64,
@@ -88,8 +87,13 @@ static enum status check_alphabet(const struct cleaner *cleaner, struct error *e
                           *found = census_alphabet(&cleaner->census);
     if (reading->options.alphabet || !found || found == expected)
         return STATUS_OK;
+    if (reading->options.database)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%s looks like %s, and %s holds %s; use another database, or pass ‹alphabet› %s if it is that",
+                    input_name(reading->options.paths[cleaner->origin]), found == &DNA ? "DNA or RNA" : "protein",
+                    reading->options.database, found == &DNA ? "proteins" : "DNA", expected->name);
     return FAIL(error, STATUS_BAD_INPUT,
-                "%s looks like %s, and %s reads %s; pass --model %s, or --alphabet %s if it is that",
+                "%s looks like %s, and %s reads %s; pass ‹model› %s, or ‹alphabet› %s if it is that",
                 input_name(reading->options.paths[cleaner->origin]), found == &DNA ? "DNA or RNA" : "protein",
                 reading->model.family->name, found == &DNA ? "proteins" : "DNA",
                 found == &DNA ? USUAL_DNA_MODEL : DEFAULT_MODEL, expected->name);
@@ -140,6 +144,8 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
             return FAIL_NO_MEMORY(error);
         judge_cleaned(reading, &draft, cleaner->letters.data, &note);
     }
+    if (note.status)
+        reading->options.advise(note.text, sizeof note.text);
     draft.usable = !note.status;
     draft.note = *note.text ? note.text : NULL;
     if (!draft.usable)

@@ -62,8 +62,7 @@ static enum status emit_window(struct input *in, struct error *error) {
 
 // Without --window, a region is one window.
 static enum status add_letters(struct input *in, const char *letters, int64_t count, struct error *error) {
-    const int64_t size = in->reading->outputs.window ? in->reading->outputs.window : INT32_MAX,
-                  step = in->reading->outputs.step;
+    const int64_t size = in->reading->window ? in->reading->window : INT32_MAX, step = in->reading->step;
     while (count > 0) {
         const int64_t gap = in->draft.start - in->position, room = gap > 0 ? gap : size - (int64_t)in->window.length;
         const int64_t taken = count < room ? count : room;
@@ -107,7 +106,7 @@ static enum status stream_letters(void *context, const struct sequence_record *r
 }
 
 static enum status read_sequences(struct input *in, struct error *error) {
-    const bool windowed = in->reading->outputs.window;
+    const bool windowed = in->reading->window;
     TRY(sequence_reader_open(in->path, cleaner_limit(in->reading), &in->reader, error));
     if (windowed)
         sequence_reader_stream(in->reader, (struct letter_sink){.take = stream_letters, .context = in});
@@ -149,7 +148,7 @@ static enum status take_region(void *context, const struct region *region, struc
                                  .start = region->start,
                                  .strand = region->reverse ? STRAND_REVERSE : STRAND_FORWARD,
                                  .path = in->reading->options.bed};
-    if (!in->reading->outputs.window && draft.length > cleaner_limit(in->reading))
+    if (!in->reading->window && draft.length > cleaner_limit(in->reading))
         return cleaner_take(&in->cleaner, draft, NULL, error);
     begin_windows(in, draft);
     while (in->position <= region->stop) {
@@ -197,8 +196,8 @@ void reading_source(const struct input_options *options, int index, char path[PA
 
 struct phrase reading_rules(const struct reading *reading) {
     return phrase_format("%s, window %" PRId64 ", step %" PRId64 ", %s",
-                         reading->model.family->tokenizer->alphabet->name, reading->outputs.window,
-                         reading->outputs.step, reading->outputs.both_strands ? "both strands" : "one strand");
+                         reading->model.family->tokenizer->alphabet->name, reading->window, reading->step,
+                         reading->outputs.both_strands ? "both strands" : "one strand");
 }
 
 static enum status check_readable(const char *path, struct error *error) {
@@ -212,12 +211,18 @@ static enum status check_readable(const char *path, struct error *error) {
 enum status reading_prepare(const struct input_options *options, const struct run_config *config,
                             struct reading *reading, struct error *error) {
     const struct alphabet *alphabet = config->model.family->tokenizer->alphabet;
-    *reading = (struct reading){.options = *options, .model = config->model, .outputs = config->outputs};
-    if (options->alphabet && strcmp(options->alphabet, alphabet->name) != 0)
-        return FAIL(error, STATUS_BAD_INPUT, "--alphabet %s needs another model than %s, such as --model %s",
+    *reading = (struct reading){.options = *options,
+                                .model = config->model,
+                                .outputs = config->outputs,
+                                .window = config->window,
+                                .step = config->step};
+    const bool is_other = options->alphabet && strcmp(options->alphabet, alphabet->name) != 0;
+    if (is_other && options->database)
+        return FAIL(error, STATUS_BAD_INPUT, "‹alphabet› %s needs another database than %s", options->alphabet,
+                    options->database);
+    if (is_other)
+        return FAIL(error, STATUS_BAD_INPUT, "‹alphabet› %s needs another model than %s, such as ‹model› %s",
                     options->alphabet, config->source.name, alphabet == &DNA ? DEFAULT_MODEL : USUAL_DNA_MODEL);
-    if (options->bed && options->count > 1)
-        return FAIL(error, STATUS_USAGE, "--bed takes its regions from one input, and %d are named", options->count);
     for (int i = 0; i < options->count; i++) {
         TRY(check_readable(options->paths[i], error));
         TRY(check_readable(listing_of(options, i), error));

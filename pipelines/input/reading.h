@@ -13,12 +13,15 @@ struct input_options {
     const char *bed;      // regions of the one input; may be NULL
     const char *alphabet; // as the user vouches for it; may be NULL
     int64_t max_length;   // 0 for the default
+    const char *database; // the one that has settled the model, so that no other is advised; may be NULL
+    void (*advise)(char *message, size_t size); // completes a note that is to be stored; see base/error.h
 };
 
 struct reading {
     struct input_options options;
     struct model_description model;
     struct outputs outputs;
+    int64_t window, step;
     double total_bytes, bytes_before; // the first is negative if an input is a pipe
 
     // Takes each record over, and frees it even if it fails.

@@ -165,6 +165,32 @@ struct chunk *record_stream_next(struct record_stream *stream, double seconds) {
     return queue_pop(stream->chunks, seconds);
 }
 
+enum status
+record_stream_drain(struct record_stream *stream, struct input_summary *summary, const struct observer *observer,
+                    enum status (*visit)(void *context, struct record *record, double fraction, struct error *error),
+                    void *context, struct error *error) {
+    enum status status = STATUS_OK;
+    for (bool final = false; !final && status == STATUS_OK;) {
+        if (observer->stop_requested())
+            return FAIL(error, STATUS_STOPPED, "stopped");
+        struct chunk *chunk = record_stream_next(stream, 0.1);
+        if (!chunk)
+            continue;
+        if (chunk->records)
+            summary_announce_ignored(chunk->records, chunk->ignored_lines, observer);
+        for (struct record *record; status == STATUS_OK && (record = chunk->records);) {
+            chunk->records = record->next;
+            summary_announce(summary, record, observer);
+            status = visit(context, record, chunk->fraction, error);
+        }
+        if (status == STATUS_OK && (status = chunk->failure.status) != STATUS_OK)
+            *error = chunk->failure;
+        final = chunk->final;
+        chunk_free(chunk);
+    }
+    return status;
+}
+
 void record_stream_close(struct record_stream *stream) {
     if (!stream)
         return;

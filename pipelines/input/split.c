@@ -43,7 +43,7 @@ static int earlier_first(const void *a, const void *b) {
 static enum status open_shards(struct dealer *dealer, double share, struct error *error) {
     struct split *split = dealer->split;
     if (!split->shards && !(share > 0))
-        return FAIL(error, STATUS_USAGE, "the size of a pipe is not known, so it needs --shards");
+        return FAIL(error, STATUS_USAGE, "the size of a pipe is not known, so it needs ‹shards›");
     if (!split->shards)
         split->shards = (int)fmin(fmin(fmax(1, ceil(dealer->work / share / split->shard_work)), split->most),
                                   (double)dealer->split_hash.count / share);

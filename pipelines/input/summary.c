@@ -44,9 +44,10 @@ void summary_warn_of_context(struct input_summary *summary, const struct record 
     if (summary->warned_of_context || rule.kind != CONTEXT_FULL || !record->usable || record->tokens <= rule.full_limit)
         return;
     summary->warned_of_context = true;
-    observer->notice("warning: %s:%" PRId64 ": \"%.100s\" has %s and gets --context full. Past %s, that loses what a "
-                     "sequence is made of: its domains go unrecognised, and its vectors and scores come to mean "
-                     "nothing. --context auto keeps them, and changes no shorter record",
+    observer->notice("warning: %s:%" PRId64
+                     ": \"%.100s\" has %s and gets ‹context› full. Past %s, that loses what a sequence is made of: its "
+                     "domains go unrecognised, and its vectors and scores come to mean nothing. ‹context› auto keeps "
+                     "them, and changes no shorter record",
                      input_name(record->path), record->line, record->id,
                      as_things(record->tokens, token_unit(summary)).text, as_count(rule.full_limit).text);
 }
@@ -83,8 +84,7 @@ static void tell_of_long_records(const struct input_summary *summary, const stru
         "%s past the trained length of %s (the longest has %s): taken %s, and marked beyond_trained_length%s",
         as_things(summary->beyond_trained_length, "record").text,
         as_things(summary->config->outputs.context.span, token_unit(summary)).text, as_count(summary->most_tokens).text,
-        treatment(summary).text,
-        summary->config->model.family->tokenizer->alphabet == &DNA ? "; --window keeps within it" : "");
+        treatment(summary).text, summary->config->model.family->tokenizer->alphabet == &DNA ? "«keep within»" : "");
 }
 
 void summary_conclude(const struct input_summary *summary, const struct observer *observer) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "pipelines/engine/outputs.h"
+#include "pipelines/setup/settings.h"
 
 static bool is_listed(const char *list, const char *item) {
     for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL) {
@@ -21,7 +22,7 @@ static enum status choose_layer(const char *asked, const char *layers, const str
     const char *highest = strrchr(layers, ',') ? strrchr(layers, ',') + 1 : layers;
     const char *wanted = !asked || !strcmp(asked, "last") ? highest : asked;
     if (strchr(wanted, ',') || !strcmp(wanted, "all"))
-        return FAIL(error, STATUS_USAGE, "--layer takes one layer at a time; %s has %s", c->path, layers);
+        return FAIL(error, STATUS_USAGE, "‹layer› takes one layer at a time; %s has %s", c->path, layers);
     const bool is_number = parse_integer(wanted, -MOST_LAYERS - 1, MOST_LAYERS, layer);
     if (is_number && *layer < 0)
         *layer += settings_model_layers(&c->settings) + 1;
@@ -31,22 +32,21 @@ static enum status choose_layer(const char *asked, const char *layers, const str
 }
 
 static enum status choose_kind(const struct collection_request *request, struct collection *c, struct error *error) {
-    const char *layers = settings_get(&c->settings, "layers"), *poolings = settings_get(&c->settings, "pooling");
-    const char *dim = settings_get(&c->settings, "dim");
+    const char *layers = setting_of(&c->settings, SETTING_LAYERS), *poolings = setting_of(&c->settings, SETTING_POOL);
+    const char *dim = setting_of(&c->settings, SETTING_DIM);
     int64_t width, layer;
-    if (!layers || !poolings || !dim || !parse_integer(dim, 1, 1 << 20, &width))
+    if (!layers || !dim || !parse_integer(dim, 1, 1 << 20, &width))
         return FAIL(error, STATUS_BAD_INPUT, "%s is %s", c->path,
                     c->settings.count ? "damaged: its settings are not whole" : "empty; run its embed command again");
     TRY(choose_layer(request->layer, layers, c, &layer, error));
 
-    c->has_residues = setting_is(&c->settings, "per_residue", "yes");
-    c->shape = (struct table_shape){setting_is(&c->settings, "alphabet", "dna"), (int)width};
+    c->has_residues = setting_is(&c->settings, SETTING_PER_RESIDUE, "yes");
+    c->shape = (struct table_shape){setting_is(&c->settings, SETTING_ALPHABET, "dna"), (int)width};
     c->kind = (struct vector_kind){(int)layer, (int)width, NULL};
     if (request->per_residue && !c->has_residues)
-        return FAIL(error, STATUS_USAGE, "%s has no per-residue rows; embed into a new file with --per-residue",
-                    c->path);
+        return FAIL(error, STATUS_USAGE, "%s has no per-residue rows«embed rows»", c->path);
     if (request->per_residue)
-        return request->pooling ? FAIL(error, STATUS_USAGE, "give --pool or --per-residue, not both") : STATUS_OK;
+        return request->pooling ? FAIL(error, STATUS_USAGE, "give ‹pool› or ‹per-residue›, not both") : STATUS_OK;
     for (int i = 0; i < POOL_COUNT && !c->kind.pooling; i++) {
         if (is_listed(poolings, POOLING_NAMES[i]) && (!request->pooling || !strcmp(request->pooling, POOLING_NAMES[i])))
             c->kind.pooling = POOLING_NAMES[i];
@@ -57,31 +57,26 @@ static enum status choose_kind(const struct collection_request *request, struct 
 }
 
 static enum status check_comparable(const struct collection *other, const struct collection *c, struct error *error) {
-    static const char *const shared[] = {"weights_sha256", "architecture", "dim",           "strand",
-                                         "top_keys",       "trim",         "approximations"};
-    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
-        const char *value = settings_get(&other->settings, shared[i]);
-        if (!value || !setting_is(&c->settings, shared[i], value))
-            return FAIL(
-                error, STATUS_USAGE,
+    const enum setting s = settings_difference(&c->settings, &other->settings, BARS_COMPARING, 0);
+    if (s == SETTING_COUNT)
+        return STATUS_OK;
+    return FAIL(error, STATUS_USAGE,
                 "%s and %s differ in their %s, so their vectors cannot be compared; search with the sequences instead",
-                other->path, c->path, i < 3 ? "model" : shared[i]);
-    }
-    return STATUS_OK;
+                other->path, c->path, SETTINGS[s].traits & OF_MODEL ? "model" : SETTINGS[s].key);
 }
 
 static enum status open_collection(const struct collection_request *request, const struct observer *observer,
                                    struct collection *c, struct error *error) {
     bool complete;
     TRY(store_open(request->path, STORE_READ, observer, &c->store, error));
-    TRY(store_read_settings(c->store, &c->settings, error));
+    TRY(settings_load(c->store, c->path, &c->settings, error));
     if (request->comparable_with && c->settings.count)
         TRY(check_comparable(request->comparable_with, c, error));
     TRY(choose_kind(request, c, error));
     TRY(store_is_complete(c->store, &complete, error));
     if (!complete && request->needs_complete)
         return FAIL(error, STATUS_BAD_INPUT,
-                    "%s is incomplete; run its embed command again to finish it, or pass --allow-incomplete", c->path);
+                    "%s is incomplete; run its embed command again to finish it«or incomplete»", c->path);
     if (!complete)
         observer->notice(
             "warning: %s is incomplete, so records may be missing; run its embed command again to finish it", c->path);

@@ -58,9 +58,6 @@ static enum status take_name(void *context, struct line *line, struct error *err
 static enum status write_all(struct exporter *e, const struct export_options *options, struct error *error) {
     const struct collection *c = e->lookup.collection;
     struct store_counts counts = {0};
-    if (options->mean && (!options->ids || !c->kind.pooling))
-        return FAIL(error, STATUS_USAGE,
-                    "--mean gives one row for each name in --ids, so it needs that and no --per-residue");
     TRY(writer_open(options->path, e->inputs, c->shape, !c->kind.pooling, &c->settings, &e->writer, error));
     if (!options->ids)
         TRY(store_check_records(c->store, &counts, error));

@@ -44,15 +44,12 @@ static enum status plan(const struct lookup *lookup, const char *name, struct ma
     if (!match->selection.is_part)
         return STATUS_OK;
     if (!c->has_residues && !match->selection.are_regions)
-        return FAIL(
-            error, STATUS_USAGE,
-            "a range like \"%.200s\" needs per-residue rows, and %s has none; embed into a new file with --per-residue",
-            name, c->path);
+        return FAIL(error, STATUS_USAGE, "a range like \"%.200s\" needs per-residue rows, and %s has none«embed rows»",
+                    name, c->path);
     if (lookup->ranges_as_rows && c->has_residues)
         match->kind.pooling = NULL;
     if (match->kind.pooling && !lookup->mean && !match->selection.are_regions)
-        return FAIL(error, STATUS_USAGE,
-                    "\"%.200s\" is a range; pass --per-residue for its rows, or --mean for their mean", name);
+        return FAIL(error, STATUS_USAGE, "\"%.200s\" is a range«rows or mean»", name);
     return STATUS_OK;
 }
 

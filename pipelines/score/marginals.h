@@ -2,7 +2,6 @@
 #ifndef FATSEQ_PIPELINES_SCORE_MARGINALS_H
 #define FATSEQ_PIPELINES_SCORE_MARGINALS_H
 
-#include "model/head.h"
 #include "pipelines/setup/loaded_model.h"
 
 struct marginals {
@@ -16,7 +15,6 @@ struct marginals {
 // Sets the outputs that they need. Call it before loaded_model_start.
 void marginals_prepare(struct run_config *config);
 
-enum status marginals_compute(struct loaded_model *loaded, struct language_head *head,
-                              const struct marginals *marginals, struct error *error);
+enum status marginals_compute(struct loaded_model *loaded, const struct marginals *marginals, struct error *error);
 
 #endif

@@ -16,7 +16,6 @@ const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT] = {"masked-marginals", 
 struct scorer {
     const struct score_options *options;
     struct loaded_model loaded;
-    struct language_head *head;
     struct input_summary summary;
     struct record *wild_type;
     struct mutation_list list;
@@ -45,8 +44,8 @@ static struct phrase suggest_offset(const struct scorer *scorer) {
             (best == INT64_MAX || llabs(offset - given) < llabs(best - given)))
             best = offset;
     }
-    return best == INT64_MAX ? phrase_format("no --offset fits all the mutations, so check the sequence")
-                             : phrase_format("all the mutations fit with --offset %" PRId64, best);
+    return best == INT64_MAX ? phrase_format("no ‹offset› fits all the mutations, so check the sequence")
+                             : phrase_format("all the mutations fit with ‹offset› %" PRId64, best);
 }
 
 static enum status check_mutation(struct scorer *scorer, const struct mutation *mutation, struct error *error) {
@@ -91,12 +90,10 @@ static enum status read_mutations(struct scorer *scorer, struct error *error) {
 static enum status predict(struct scorer *scorer, const struct record *protein, struct error *error) {
     const struct score_options *options = scorer->options;
     struct loaded_model *loaded = &scorer->loaded;
-    if (!scorer->head) {
-        const enum precision asked = loaded->config.outputs.precision;
+    if (!loaded->engine) {
         TRY(loaded_model_choose_devices(loaded, error));
-        loaded_model_announce(loaded, asked);
-        TRY(loaded_model_start(loaded, error));
-        TRY(model_vouch(loaded->model, head_open(loaded->model, &scorer->head, error), error));
+        loaded_model_announce(loaded);
+        TRY(loaded_model_start(loaded, &loaded->config.outputs, error));
     }
     free(scorer->log_p);
     scorer->log_p = calloc(protein->length, sizeof *scorer->log_p);
@@ -104,7 +101,7 @@ static enum status predict(struct scorer *scorer, const struct record *protein, 
         return FAIL_NO_MEMORY(error);
     const struct marginals marginals = {protein, scorer->wanted, options->method != SCORE_WILDTYPE, options->mask_every,
                                         scorer->log_p};
-    return marginals_compute(loaded, scorer->head, &marginals, error);
+    return marginals_compute(loaded, &marginals, error);
 }
 
 static double log_ratio(const struct scorer *scorer, int64_t at, char to) {
@@ -165,11 +162,6 @@ static enum status perform(struct scorer *scorer, struct error *error) {
     const struct score_options *options = scorer->options;
     struct run_config *config = &scorer->loaded.config;
     struct reading reading;
-    if (options->mutations && options->method == SCORE_PERPLEXITY)
-        return FAIL(error, STATUS_USAGE,
-                    "pseudo-perplexity is of whole sequences; put the mutants in the FASTA file, and drop --mutations");
-    if (options->mask_every && options->method == SCORE_WILDTYPE)
-        return FAIL(error, STATUS_USAGE, "wt-marginals masks nothing; drop --mask-every");
     TRY(devices_check_request(options->devices.device, error));
     TRY(run_config_make(options->request, NULL, NULL, scorer->loaded.observer, config, error));
     if (config->model.family->tokenizer->alphabet != &PROTEIN)
@@ -193,7 +185,6 @@ enum status score(const struct score_options *options, const struct observer *ob
     const enum status status = perform(&scorer, error);
     if (status == STATUS_OK)
         summary_conclude(&scorer.summary, observer);
-    head_close(scorer.head);
     loaded_model_close(&scorer.loaded);
     mutations_free(&scorer.list);
     free(scorer.wild_type);

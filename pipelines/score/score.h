@@ -2,8 +2,8 @@
 #ifndef FATSEQ_PIPELINES_SCORE_SCORE_H
 #define FATSEQ_PIPELINES_SCORE_SCORE_H
 
-#include "pipelines/engine/engine.h"
 #include "pipelines/input/reading.h"
+#include "pipelines/setup/loaded_model.h"
 
 enum score_method { SCORE_MASKED, SCORE_WILDTYPE, SCORE_PERPLEXITY, SCORE_METHOD_COUNT };
 
@@ -11,7 +11,7 @@ extern const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT];
 
 struct score_options {
     struct input_options inputs;
-    struct output_request request;
+    struct request request;
     struct device_options devices;
     enum score_method method;
     const char *mutations; // a file; NULL for every substitution

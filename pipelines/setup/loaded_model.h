@@ -1,8 +1,15 @@
-// From a config to workers that are ready to compute it.
+// From a run's config to an engine that is ready to compute it.
 #ifndef FATSEQ_PIPELINES_SETUP_LOADED_MODEL_H
 #define FATSEQ_PIPELINES_SETUP_LOADED_MODEL_H
 
 #include "pipelines/engine/engine.h"
+#include "pipelines/setup/run_config.h"
+
+struct device_options {
+    const char *device;
+    int threads;          // 0 for all cores
+    int32_t batch_tokens; // 0 to choose by device
+};
 
 // Starts zeroed, apart from the first three.
 struct loaded_model {
@@ -11,6 +18,7 @@ struct loaded_model {
     const struct observer *observer;
 
     struct device_list devices;
+    bool asked_for_fp8;
     struct model *model;
     struct digest digest;
     struct engine *engine;
@@ -20,12 +28,21 @@ struct loaded_model {
 // Settles the precision too. It says nothing, so that a run can still be refused in one line.
 enum status loaded_model_choose_devices(struct loaded_model *loaded, struct error *error);
 
-// Says what is unusual about the devices and the arithmetic. `asked` is the precision before devices were chosen.
-void loaded_model_announce(const struct loaded_model *loaded, enum precision asked);
+// The settings, as far as they are known by now.
+void loaded_model_settings(const struct loaded_model *loaded, struct settings *settings);
 
-// Downloads the weights if need be, verifies them and loads them on each device.
-enum status loaded_model_start(struct loaded_model *loaded, struct error *error);
+// Says what is unusual about the devices and the arithmetic.
+void loaded_model_announce(const struct loaded_model *loaded);
+
+// Downloads the weights if need be, verifies them and loads them on each device, to compute `outputs`.
+enum status loaded_model_start(struct loaded_model *loaded, const struct outputs *outputs, struct error *error);
 
 void loaded_model_close(struct loaded_model *loaded);
+
+// What stops an engine or a back end when the observer asks for that.
+struct interrupt observer_interrupt(const struct observer *observer);
+
+// The engine takes the record over.
+struct sequence record_sequence(struct record *record);
 
 #endif

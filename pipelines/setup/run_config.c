@@ -1,7 +1,7 @@
 // From a request to settings, and back.
 #include "pipelines/setup/run_config.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -9,55 +9,42 @@ const char *usual_model(void) {
     return system_variable("FATSEQ_MODEL") ? system_variable("FATSEQ_MODEL") : DEFAULT_MODEL;
 }
 
-static void fill(const char **choice, const struct settings *stored, const char *key) {
-    if (!*choice && !setting_is(stored, key, "none"))
-        *choice = settings_get(stored, key);
-}
-
-static void complete_request(struct output_request *request, const struct settings *stored) {
-    const char *approximations = settings_get(stored, "approximations");
-    fill(&request->model, stored, "model");
-    fill(&request->layers, stored, "layers");
-    fill(&request->pooling, stored, "pooling");
-    fill(&request->context, stored, "context");
-    fill(&request->full_up_to, stored, "full_up_to");
-    fill(&request->top_keys, stored, "top_keys");
-    fill(&request->trim, stored, "trim");
-    fill(&request->window, stored, "window");
-    fill(&request->step, stored, "step");
-    fill(&request->strand, stored, "strand");
-    if (!request->precision && approximations && strstr(approximations, "fp8"))
+// A stored value that says "none", "no" or the like is the same as no choice. The context's default differs from that.
+static void complete_request(struct request *request, const struct settings *stored) {
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        const bool is_choice = SETTINGS[s].option || s == SETTING_FULL_UP_TO;
+        if (is_choice && !request->settings[s] && (s == SETTING_CONTEXT || !setting_is(stored, s, SETTINGS[s].absent)))
+            request->settings[s] = setting_of(stored, s);
+    }
+    if (!request->precision && strstr(setting_of(stored, SETTING_APPROXIMATIONS), "fp8"))
         request->precision = "fp8";
-    request->per_residue |= setting_is(stored, "per_residue", "yes");
 }
 
-static void describe_model(const struct run_config *config, const char *sha256, struct settings *settings) {
+static void describe_model(const struct run_config *config, struct settings *settings) {
     const struct model_description *d = &config->model;
     settings->count = 0;
-    settings_add(settings, "model", "%s", config->source.name);
-    if (sha256)
-        settings_add(settings, "weights_sha256", "%s", sha256);
-    settings_add(settings, "alphabet", "%s", d->family->tokenizer->alphabet->name);
-    settings_add(settings, "dim", "%d", d->width);
-    settings_add(settings, "family", "%s, %d layers", d->family->name, d->layers);
+    setting_put(settings, SETTING_MODEL, config->source.name);
+    setting_put(settings, SETTING_ALPHABET, d->family->tokenizer->alphabet->name);
+    setting_put(settings, SETTING_DIM, phrase_format("%d", d->width).text);
+    setting_put(settings, SETTING_FAMILY, phrase_format("%s, %d layers", d->family->name, d->layers).text);
 }
 
-enum status run_config_make(struct output_request request, const struct settings *stored, const char *path,
+enum status run_config_make(struct request request, const struct settings *stored, const char *path,
                             const struct observer *observer, struct run_config *config, struct error *error) {
-    if (stored)
-        complete_request(&request, stored);
-    TRY(source_find(request.model ? request.model : usual_model(), &config->source, error));
+    config->request = request;
+    if (stored && stored->count)
+        complete_request(&config->request, stored);
+    const char *name = config->request.settings[SETTING_MODEL];
+    TRY(source_find(name ? name : usual_model(), &config->source, error));
     TRY(source_describe(&config->source, observer, &config->model, error));
     if (stored) { // the layers that a database names may not exist in another model, so that difference comes first
-        struct settings *wanted = malloc(sizeof *wanted);
-        if (!wanted)
-            return FAIL_NO_MEMORY(error);
-        describe_model(config, NULL, wanted);
-        const enum status status = settings_agree(stored, wanted, false, path, error);
-        free(wanted);
-        TRY(status);
+        struct settings model;
+        describe_model(config, &model);
+        const enum setting first = settings_difference(stored, &model, BARS_APPENDING, 0);
+        if (first != SETTING_COUNT && SETTINGS[first].traits & OF_MODEL)
+            TRY(settings_agree(stored, &model, 0, path, error));
     }
-    return outputs_parse(&request, &config->model, &config->outputs, error);
+    return request_parse(config, error);
 }
 
 enum status run_config_open_model(const struct run_config *config, const struct observer *observer,
@@ -66,7 +53,7 @@ enum status run_config_open_model(const struct run_config *config, const struct 
     const struct model_description *real = &(*opened)->description, *assumed = &config->model;
     if (real->family != assumed->family || real->layers != assumed->layers || real->width != assumed->width ||
         real->trained_tokens != assumed->trained_tokens)
-        return FAIL(error, STATUS_BAD_INPUT, "the config.json beside %s is not that of %s; pass that folder to --model",
+        return FAIL(error, STATUS_BAD_INPUT, "the config.json beside %s is not that of %s; pass that folder to ‹model›",
                     checkpoint_file((*opened)->checkpoint, 0), config->source.name);
     return STATUS_OK;
 }
@@ -78,13 +65,12 @@ static void describe_layers(const struct outputs *outputs, struct settings *sett
     end = poolings;
     for (int i = 0; i < outputs->pooling_count; i++)
         end = stpcpy(stpcpy(end, ","), POOLING_NAMES[outputs->poolings[i]]);
-    settings_add(settings, "layers", "%s", layers + 1);
-    settings_add(settings, "pooling", "%s", poolings + 1);
-    settings_add(settings, "per_residue", "%s", outputs->per_residue ? "yes" : "no");
+    setting_put(settings, SETTING_LAYERS, layers + 1);
+    setting_put(settings, SETTING_POOL, poolings + 1);
 }
 
-static void add_number(struct settings *settings, const char *key, double number) {
-    settings_add(settings, key, "%s", number > 0 ? phrase_format("%.15g", number).text : "none");
+static void put_number(struct settings *settings, enum setting setting, double number) {
+    setting_put(settings, setting, number > 0 ? phrase_format("%.15g", number).text : NULL);
 }
 
 // Covers only the tokens that are used, so that a vocab.txt with the usual numbers changes nothing.
@@ -103,73 +89,33 @@ void run_config_settings(const struct run_config *config, const struct model *mo
     const struct outputs *outputs = &config->outputs;
     const struct attention_rule *rule = &outputs->attention;
     const bool fp8 = outputs->precision == PRECISION_FP8, trimmed = rule->top_keys || rule->top_share > 0;
-    describe_model(config, sha256, settings);
+    const int32_t widest = config->model.family->tokenizer->widest;
+    describe_model(config, settings);
+    setting_put(settings, SETTING_WEIGHTS, sha256);
     if (model) { // all else that the results depend on
         const struct model_description *d = &model->description;
-        settings_add(settings, "architecture",
-                     "heads=%d hidden=%d epsilon=%g base=%g dropout=%d first_norm=%d tokens=%08x", d->heads, d->hidden,
-                     d->norm_epsilon, d->rotary_base, d->token_dropout, d->embedding_norm, vocabulary_hash(model));
+        char text[160];
+        (void)snprintf(text, sizeof text, "heads=%d hidden=%d epsilon=%g base=%g dropout=%d first_norm=%d tokens=%08x",
+                       d->heads, d->hidden, d->norm_epsilon, d->rotary_base, d->token_dropout, d->embedding_norm,
+                       vocabulary_hash(model));
+        setting_put(settings, SETTING_ARCHITECTURE, text);
     }
-    add_number(settings, "trained_length", description_span(&config->model) * config->model.family->tokenizer->widest);
+    put_number(settings, SETTING_TRAINED_LENGTH, description_span(&config->model) * widest);
     describe_layers(outputs, settings);
-    settings_add(settings, "context", "%s", CONTEXT_NAMES[outputs->context.kind]);
-    if (outputs->context.kind == CONTEXT_AUTO)
-        add_number(settings, "full_up_to", outputs->context.full_limit * config->model.family->tokenizer->widest);
-    add_number(settings, "reach", rule->reach);
-    add_number(settings, "window", (double)outputs->window);
-    add_number(settings, "step", (double)outputs->step);
-    settings_add(settings, "strand", "%s", outputs->both_strands ? "both" : "forward");
-    add_number(settings, "top_keys", rule->top_keys + rule->top_share);
-    settings_add(settings, "trim", "%s", !trimmed ? "none" : rule->exact ? "exact" : "tiles");
-    const struct phrase all = phrase_format("%s%s%s", fp8 ? ",fp8" : "", trimmed ? ",top-keys" : "",
-                                            outputs->rounds_scores ? ",flash-t" : "");
-    settings_add(settings, "approximations", "%s", *all.text ? all.text + 1 : "none");
-    settings_add(settings, "cleaning", CLEANING_VERSION);
-}
-
-const char *settings_difference(const struct settings *stored, const struct settings *wanted, bool any_context) {
-    for (int i = 0; i < wanted->count; i++) {
-        const char *key = wanted->entries[i].key;
-        if (strcmp(key, "model") != 0 && strcmp(key, "shard") != 0 && !(any_context && context_is_setting(key)) &&
-            !setting_is(stored, key, wanted->entries[i].value))
-            return key;
+    setting_put(settings, SETTING_CONTEXT, CONTEXT_NAMES[outputs->context.kind]);
+    put_number(settings, SETTING_FULL_UP_TO,
+               outputs->context.kind == CONTEXT_AUTO ? outputs->context.full_limit * widest : 0);
+    put_number(settings, SETTING_REACH, rule->reach);
+    put_number(settings, SETTING_WINDOW, (double)config->window);
+    put_number(settings, SETTING_STEP, (double)config->step);
+    put_number(settings, SETTING_TOP_KEYS, rule->top_keys + rule->top_share);
+    setting_put(settings, SETTING_TRIM, !trimmed ? NULL : rule->exact ? "exact" : "tiles");
+    const struct phrase all =
+        phrase_format("%s%s%s", fp8 ? ",fp8" : "", trimmed ? ",top-keys" : "", config->rounds_scores ? ",flash-t" : "");
+    setting_put(settings, SETTING_APPROXIMATIONS, *all.text ? all.text + 1 : NULL);
+    setting_put(settings, SETTING_CLEANING, CLEANING_VERSION);
+    for (enum setting s = 0; s < SETTING_COUNT; s++) { // the rest are stored as they were asked for
+        if (!settings_get(settings, SETTINGS[s].key) && SETTINGS[s].option)
+            setting_put(settings, s, config->request.settings[s]);
     }
-    return NULL;
-}
-
-static struct phrase remedy_for(const char *key) {
-    static const char *const flags[][2] = {
-        {"layers", "layers"},
-        {"pooling", "pool"},
-        {"per_residue", "per-residue"},
-        {"context", "context"},
-        {"window", "window"},
-        {"step", "step"},
-        {"strand", "strand"},
-        {"top_keys", "top-keys"},
-        {"trim", "trim"},
-        {"approximations", "precision (fp8 needs a GPU)"},
-    };
-    for (size_t i = 0; i < sizeof flags / sizeof *flags; i++) {
-        if (!strcmp(key, flags[i][0]))
-            return phrase_format("drop --%s, or ", flags[i][1]);
-    }
-    return (struct phrase){""};
-}
-
-// The model's name is only a label: the same weights in another folder are the same model.
-enum status settings_agree(const struct settings *stored, const struct settings *wanted, bool any_context,
-                           const char *path, struct error *error) {
-    static const char *const of_model[] = {"weights_sha256", "alphabet", "dim", "family", "architecture"};
-    const char *key = stored->count ? settings_difference(stored, wanted, any_context) : NULL;
-    if (!key)
-        return STATUS_OK;
-    const char *stored_model = settings_get(stored, "model"), *had = settings_get(stored, key);
-    if (index_of(key, of_model, 5) < 5 && stored_model && !setting_is(wanted, "model", stored_model))
-        return FAIL(error, STATUS_USAGE, "%s holds %s, not %s; drop --model, or choose another file with -o", path,
-                    stored_model, settings_get(wanted, "model"));
-    return FAIL(error, STATUS_USAGE, "%s was made with %s %s, not %s; %schoose another file with -o%s", path, key,
-                had ? had : "unset", settings_get(wanted, key), remedy_for(key).text,
-                context_is_setting(key) ? ", and name this one with --reuse to compute only its long records again"
-                                        : "");
 }

@@ -1,38 +1,46 @@
-// A model and its outputs, as flags, a database and the defaults settle them; and the settings that record them.
+// A model and its outputs, as options, a database and the defaults settle them; and the settings that record them.
 #ifndef FATSEQ_PIPELINES_SETUP_RUN_CONFIG_H
 #define FATSEQ_PIPELINES_SETUP_RUN_CONFIG_H
 
-#include "io/store/store.h"
 #include "pipelines/engine/outputs.h"
+#include "pipelines/setup/settings.h"
+
+// As the user gave them, with "yes" for a switch. NULL leaves the choice to the database, and then to the default.
+struct request {
+    const char *settings[SETTING_COUNT];
+    const char *precision;
+};
 
 struct run_config {
+    struct request request; // with the database's choices filled in
     struct model_source source;
     struct model_description model;
     struct outputs outputs;
+    int64_t window, step; // letters in a region, and between the starts of two; 0 for whole sequences
+    bool rounds_scores;   // the softmax variant is flash-t
 };
 
 // FATSEQ_MODEL, or the default.
 const char *usual_model(void);
 
-// Needs no weights. `stored` may be NULL; otherwise it fills what the request leaves open, and another model than its
-// own is refused in the name of the database at `path`.
-enum status run_config_make(struct output_request request, const struct settings *stored, const char *path,
+// Needs no weights. `stored` may be NULL; otherwise it fills what the request leaves open and must outlive the config,
+// and another model than its own is refused in the name of the database at `path`.
+enum status run_config_make(struct request request, const struct settings *stored, const char *path,
                             const struct observer *observer, struct run_config *config, struct error *error);
 
 // Opens the weights, and checks that they are what the catalog said.
 enum status run_config_open_model(const struct run_config *config, const struct observer *observer,
                                   struct model **opened, struct error *error);
 
-// `model` and `sha256` are NULL until the weights are open.
+// `model` is NULL until the weights are open, and `sha256` until it is known.
 void run_config_settings(const struct run_config *config, const struct model *model, const char *sha256,
                          struct settings *settings);
 
-// Refuses to mix two kinds of vector in the database at `path`, and names the difference.
-enum status settings_agree(const struct settings *stored, const struct settings *wanted, bool any_context,
-                           const char *path, struct error *error);
+// request.c
 
-// The first key of `wanted` whose value is not in `stored`, or NULL. A model's name and a shard's number do not count,
-// and with `any_context` neither does the rule for long sequences.
-const char *settings_difference(const struct settings *stored, const struct settings *wanted, bool any_context);
+// Fills in all that follows from the config's request and model.
+enum status request_parse(struct run_config *config, struct error *error);
+
+enum status precision_parse(const char *name, enum precision *precision, struct error *error);
 
 #endif

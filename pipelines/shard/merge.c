@@ -51,8 +51,8 @@ static enum status is_same_merge(struct merger *m, bool *same, struct error *err
     struct manifest manifest = {0};
     TRY(store_read_settings(m->store, &m->found, error));
     const enum status status = store_read_manifest(m->store, &manifest, error);
-    *same = !strcmp(manifest.split.text, m->set.manifest.split.text) && !settings_get(&m->found, "shard") &&
-            !settings_difference(&m->found, &m->set.settings, false);
+    *same = !strcmp(manifest.split.text, m->set.manifest.split.text) && setting_is(&m->found, SETTING_SHARD, "none") &&
+            settings_difference(&m->found, &m->set.settings, BARS_APPENDING, 0) == SETTING_COUNT;
     manifest_free(&manifest);
     return status;
 }
@@ -67,8 +67,7 @@ static enum status open_draft(struct merger *m, struct error *error) {
                     as_bytes(needed).text, m->draft, as_bytes(room).text);
     for (int i = 0; i < m->set.count; i++) {
         if (path_is_same_file(m->set.paths[i], m->draft))
-            return FAIL(error, STATUS_USAGE, "merge works in %s, which is a shard; choose another name with -o",
-                        m->draft);
+            return FAIL(error, STATUS_USAGE, "merge works in %s, which is a shard«other name»", m->draft);
     }
     bool same;
     TRY(store_open(m->draft, STORE_CREATE, m->observer, &m->store, error));
@@ -248,8 +247,7 @@ static enum status check_result(struct merger *m, const char *database, struct s
     TRY(store_open(database, STORE_READ, m->observer, &m->store, error));
     TRY(is_same_merge(m, &same, error));
     if (!same)
-        return FAIL(error, STATUS_USAGE,
-                    "%s is there already, and merge makes a new database; choose another file with -o", database);
+        return FAIL(error, STATUS_USAGE, "%s is there already, and merge makes a new database«other file»", database);
     TRY(store_check_results(m->store, counts, &unchecked, error));
     return counts->complete && counts->records >= m->records
                ? STATUS_OK

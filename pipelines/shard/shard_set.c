@@ -16,12 +16,11 @@ struct candidate {
 static enum status examine(struct candidate *c, struct error *error) {
     bool complete;
     TRY(store_open(c->path, STORE_READ, NULL, &c->store, error));
-    TRY(store_read_settings(c->store, &c->settings, error));
+    TRY(settings_load(c->store, c->path, &c->settings, error));
     TRY(store_read_manifest(c->store, &c->manifest, error));
     TRY(store_is_complete(c->store, &complete, error));
-    const char *shard = settings_get(&c->settings, "shard");
-    if (c->settings.count && (!shard || !shard_parse(shard, &c->shard)))
-        return FAIL(error, STATUS_BAD_INPUT, "%s is not a shard; merge takes the files that embed --shard wrote",
+    if (c->settings.count && !shard_parse(setting_of(&c->settings, SETTING_SHARD), &c->shard))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is not a shard; merge takes the files that embed ‹shard› wrote",
                     c->path);
     if (!complete || !*c->manifest.split.text)
         return FAIL(error, STATUS_BAD_INPUT, "%s is unfinished; run its task again to finish it", c->path);
@@ -34,10 +33,8 @@ static enum status start_set(struct shard_set *set, struct candidate *first, str
     if (!set->files || !set->paths)
         return FAIL_NO_MEMORY(error);
     set->count = first->shard.count;
-    for (int i = 0; i < first->settings.count; i++) {
-        if (strcmp(first->settings.entries[i].key, "shard") != 0)
-            settings_add(&set->settings, first->settings.entries[i].key, "%s", first->settings.entries[i].value);
-    }
+    for (enum setting s = 0; s < SETTING_COUNT; s++)
+        setting_put(&set->settings, s, s == SETTING_SHARD ? NULL : setting_of(&first->settings, s));
     set->manifest = first->manifest;
     first->manifest.paths.items = NULL;
     first->manifest.paths.count = 0;
@@ -48,11 +45,11 @@ static enum status admit(struct shard_set *set, struct candidate *c, const char 
     TRY(examine(c, error));
     if (!set->count)
         TRY(start_set(set, c, error));
-    const char *key = settings_difference(&c->settings, &set->settings, false),
-               *own = key ? settings_get(&c->settings, key) : NULL;
-    if (key)
-        return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: its %s is %s, not %s", c->path, first, key,
-                    own ? own : "unset", settings_get(&set->settings, key));
+    const enum setting s = settings_difference(&c->settings, &set->settings, BARS_APPENDING, 0);
+    if (s != SETTING_COUNT)
+        return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: its %s is %s, not %s", c->path, first,
+                    SETTINGS[s].key, setting_of(&c->settings, s) ? setting_of(&c->settings, s) : "unset",
+                    setting_of(&set->settings, s));
     if (c->shard.count != set->count)
         return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: it is one of %d shards, not of %d", c->path, first,
                     c->shard.count, set->count);

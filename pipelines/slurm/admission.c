@@ -51,7 +51,7 @@ static enum status try_tasks(const struct folder *folder, const struct observer 
     if (try_options(folder, JOB_TASKS, observer, error) == STATUS_OK)
         return STATUS_OK;
     return FAIL(error, STATUS_FAILED, "%s; nothing was submitted%s", error->text,
-                strstr(error->text, "PATH") ? "; on another scheduler, use fatseq embed --shard and fatseq merge" : "");
+                strstr(error->text, "PATH") ? "«other scheduler»" : "");
 }
 
 static enum status try_side(struct folder *folder, enum job_kind kind, const struct observer *observer,
@@ -61,8 +61,8 @@ static enum status try_side(struct folder *folder, enum job_kind kind, const str
     options_inherit(&folder->task_options, true, &folder->side_options);
     if (try_options(folder, kind, observer, error) == STATUS_OK)
         return STATUS_OK;
-    return FAIL(error, STATUS_FAILED, "for the %s job, which asks for no GPU, %s; give its options with --merge-sbatch",
-                JOB_NAMES[kind], error->text);
+    return FAIL(error, STATUS_FAILED, "for the %s job, which asks for no GPU, %s«merge options»", JOB_NAMES[kind],
+                error->text);
 }
 
 // Slurm counts the jobs before it looks for nodes.
@@ -93,7 +93,7 @@ static enum status count_shards(const struct folder *folder, enum job_kind side,
         TRY(slurm_array_limit(clusters, &limit, &setting, error));
     limit = limit < MOST_SHARDS ? limit : MOST_SHARDS;
     if (folder->shards > limit || !limit)
-        return FAIL(error, STATUS_USAGE, "this cluster's %s allows %d tasks; ask for no more with --shards", setting,
+        return FAIL(error, STATUS_USAGE, "this cluster's %s allows %d tasks; ask for no more with ‹shards›", setting,
                     limit);
 
     struct error unimportant;
@@ -106,7 +106,7 @@ static enum status count_shards(const struct folder *folder, enum job_kind side,
     if (*most >= folder->shards && *most > 0)
         return STATUS_OK;
     return FAIL(error, STATUS_FAILED,
-                "Slurm's limits on jobs leave room for %s now, and for more %s; ask for fewer with --shards, or wait "
+                "Slurm's limits on jobs leave room for %s now, and for more %s; ask for fewer with ‹shards›, or wait "
                 "for other jobs to end",
                 as_things(*most > 0 ? *most : 0, "task").text, error->text);
 }

@@ -98,7 +98,7 @@ enum status folder_check_unused(const struct folder *folder, struct error *error
                     "%s was submitted before; see fatseq slurm status and resume, or delete %s to start over",
                     folder->database, folder->path);
     if (access(folder->path, F_OK) == 0 && !has_file(folder, UNSUBMITTED) && other_files(folder, false))
-        return FAIL(error, STATUS_USAGE, "%s is in the way; delete it, or choose another file with -o", folder->path);
+        return FAIL(error, STATUS_USAGE, "%s is in the way; delete it«or other file»", folder->path);
     return STATUS_OK;
 }
 

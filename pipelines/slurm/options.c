@@ -39,12 +39,12 @@ enum status options_check(const struct words *options, struct error *error) {
     if (options_find(options, "--array", 'a') || options_find(options, "--wrap", 0) ||
         options_find(options, "--output", 'o') || options_find(options, "--error", 'e'))
         return FAIL(error, STATUS_USAGE,
-                    "fatseq sets sbatch's --array, script and logs itself; use --shards and --throttle, and put "
+                    "fatseq sets sbatch's --array, script and logs itself; use ‹shards› and ‹throttle›, and put "
                     "fatseq's options before the --");
     if (options_find(options, "--test-only", 0) || options_find(options, "--help", 'h') ||
         options_find(options, "--usage", 0) || options_find(options, "--version", 'V'))
         return FAIL(error, STATUS_USAGE,
-                    "sbatch submits nothing with --test-only, --help, --usage or --version; drop it, or put --dry-run "
+                    "sbatch submits nothing with --test-only, --help, --usage or --version; drop it, or put ‹dry-run› "
                     "before the --");
     for (size_t i = 0; i < options->list.count; i++) {
         json_t *saved = json_string(options->list.items[i]);

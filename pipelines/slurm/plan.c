@@ -75,7 +75,7 @@ static enum status write_pieces(struct planner *p, const struct plan_options *op
     TRY(status);
     summary_conclude(&p->summary, p->observer);
     if (options->strict && p->summary.skipped)
-        return FAIL(error, STATUS_BAD_INPUT, "%s skipped, and --strict allows none",
+        return FAIL(error, STATUS_BAD_INPUT, "%s skipped, and ‹strict› allows none",
                     as_things(p->summary.skipped, "record").text);
     for (int shard = 0; shard < p->split.shards; shard++) {
         piece_add_tail(&p->text, &p->split.manifest);

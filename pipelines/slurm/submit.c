@@ -18,14 +18,12 @@ static enum status check_request(struct folder *folder, const struct submission 
     TRY(options_check(&folder->side_options, error));
     TRY(reading_prepare(&submission->plan.inputs, &submission->config, &reading, error));
     if (folder->plans_in_job && (!folder->shards || reading.total_bytes < 0))
-        return FAIL(error, STATUS_USAGE, "--plan-job needs --shards, and inputs that are files");
+        return FAIL(error, STATUS_USAGE, "‹plan-job› needs ‹shards›, and inputs that are files");
     if (strchr(folder->path, '\\'))
-        return FAIL(error, STATUS_USAGE,
-                    "Slurm cannot write logs under a path with a backslash; choose another with -o");
+        return FAIL(error, STATUS_USAGE, "Slurm cannot write logs under a path with a backslash«other place»");
     TRY(folder_check_unused(folder, error));
     if (access(folder->database, F_OK) == 0)
-        return FAIL(error, STATUS_USAGE,
-                    "%s is there already, and a cluster job makes a new database; choose another file with -o",
+        return FAIL(error, STATUS_USAGE, "%s is there already, and a cluster job makes a new database«other file»",
                     folder->database);
     folder->merge_minutes = UNPLANNED_MINUTES;
     folder->least_minutes = 60 + (int)(reading.total_bytes / PLANNED_BYTES_A_MINUTE);
@@ -74,7 +72,7 @@ static enum status find_cache(const char *weights, char cache[PATH_MAX], struct 
         end = at;
     TRY(path_format(given, error, "%.*s/", (int)(end - weights), weights));
     if (end == weights || !realpath(given, cache))
-        return FAIL(error, STATUS_FAILED, "cannot find the cache that holds %s; pass its folder to --model", weights);
+        return FAIL(error, STATUS_FAILED, "cannot find the cache that holds %s; pass its folder to ‹model›", weights);
     return STATUS_OK;
 }
 

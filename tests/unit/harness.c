@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipelines/engine/outputs.h"
+#include "pipelines/setup/run_config.h"
 
 enum { SKIPPED = 77 };
 

@@ -165,8 +165,7 @@ status LibraryGemm::multiply(const Product &p, void *raw, bool accumulate, cudaS
 
 status LibraryGemm::run(const Product &product, void *scratch, cudaStream_t stream, error *error) {
     if (!library().complete)
-        return FAIL(error, STATUS_FAILED, "libcublasLt.so.%d is missing; install cuBLAS, or use --device cpu",
-                    CUBLAS_VER_MAJOR);
+        return FAIL(error, STATUS_FAILED, "libcublasLt.so.%d is missing; install cuBLAS«or cpu»", CUBLAS_VER_MAJOR);
     if (product.fusion == Fusion::ADD && product.type != Type::FP8)
         return multiply(product, product.output, true, stream, error);
 

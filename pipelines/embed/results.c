@@ -1,0 +1,57 @@
+// A sequence's vectors are stored first, and its outcome last.
+#include "pipelines/embed/results.h"
+
+#include <stdlib.h>
+
+static void reverse_rows(float *rows, int64_t count, int width) {
+    for (float *a = rows, *b = rows + (count - 1) * width; a < b; a += width, b -= width) {
+        for (int i = 0; i < width; i++) {
+            const float kept = a[i];
+            a[i] = b[i];
+            b[i] = kept;
+        }
+    }
+}
+
+// Stores each run of tokens that have the same number of letters.
+static enum status store_rows(const struct result *result, const struct run_config *config, int layer,
+                              struct store *store, struct error *error) {
+    const struct record *record = result->sequence.owner;
+    const bool reverse = record->strand == STRAND_REVERSE;
+    float *values = result_rows(result, layer);
+    uint8_t *spans = malloc(record->tokens);
+    if (!spans)
+        return FAIL_NO_MEMORY(error);
+    config->model.family->tokenizer->spans(record->letters, record->length, reverse, spans);
+    if (reverse)
+        reverse_rows(values, record->tokens, config->model.width);
+    enum status status = STATUS_OK;
+    struct rows run = {.values = values, .start = 1, .width = config->model.width};
+    for (int64_t first = 0; status == STATUS_OK && first < record->tokens; first += run.count) {
+        run.span = spans[first];
+        for (run.count = 1; first + run.count < record->tokens && spans[first + run.count] == run.span;)
+            run.count++;
+        status = store_put_rows(store, record->sequence, config->outputs.layers[layer], run, error);
+        run.values = values + (first + run.count) * run.width;
+        run.start += run.count * run.span;
+    }
+    free(spans);
+    return status;
+}
+
+enum status result_store(const struct result *result, const struct run_config *config, struct store *store,
+                         struct error *error) {
+    const struct outputs *outputs = &config->outputs;
+    const struct record *record = result->sequence.owner;
+    const struct sequence_outcome outcome = {result->device,  result->note,          result->failed,
+                                             result->seconds, result->batch_seconds, .batch_size = result->batch_size};
+    for (int layer = 0; !result->failed && layer < outputs->layer_count; layer++) {
+        for (int pooling = 0; pooling < outputs->pooling_count; pooling++)
+            TRY(store_put_vector(store, record->sequence, outputs->layers[layer],
+                                 POOLING_NAMES[outputs->poolings[pooling]], result_vector(result, layer, pooling),
+                                 config->model.width, error));
+        if (outputs->per_residue)
+            TRY(store_rows(result, config, layer, store, error));
+    }
+    return store_put_outcome(store, record->sequence, &outcome, error);
+}
