@@ -1,10 +1,7 @@
 // Turns the marks that lower layers leave in their messages into flags and advice.
-#ifndef FATSEQ_APP_ADVICE_H
-#define FATSEQ_APP_ADVICE_H
+#pragma once
 
 #include <stddef.h>
 
 // Fills in each OPTION and ADVICE, in place. What does not fit in `size` bytes is cut.
 void advise(char *message, size_t size);
-
-#endif

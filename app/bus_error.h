@@ -1,8 +1,5 @@
 // Keeps weights that are cut short during a run from killing the program.
-#ifndef FATSEQ_APP_BUS_ERROR_H
-#define FATSEQ_APP_BUS_ERROR_H
+#pragma once
 
 // After this, reading the part of a mapped file that is gone makes its next check fail. Any other SIGBUS still kills.
 void catch_bus_errors(void);
-
-#endif

@@ -1,6 +1,5 @@
 // The subcommands. Each is in a file of its own, and table.c lists them.
-#ifndef FATSEQ_APP_COMMANDS_H
-#define FATSEQ_APP_COMMANDS_H
+#pragma once
 
 #include "app/flags.h"
 #include "pipelines/embed/embed.h"
@@ -17,5 +16,3 @@ command_function command_slurm_submit, command_slurm_status, command_slurm_resum
 void say_summary(const struct embed_summary *summary, const char *database, double seconds);
 enum status conclude_merge(const char *database, const struct store_counts *counts, const struct observer *observer,
                            struct error *error);
-
-#endif

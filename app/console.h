@@ -1,6 +1,5 @@
 // Messages and progress on standard error, and the signals that ask for a stop.
-#ifndef FATSEQ_APP_CONSOLE_H
-#define FATSEQ_APP_CONSOLE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -31,5 +30,3 @@ enum status print_json(json_t *value, struct error *error);
 
 // Gives a program that asked for JSON an object to read, unless something has been printed for it.
 void print_json_failure(int status, const char *cause);
-
-#endif

@@ -1,6 +1,5 @@
 // Every flag of every command, in one table, so that a flag means the same wherever it appears.
-#ifndef FATSEQ_APP_FLAGS_H
-#define FATSEQ_APP_FLAGS_H
+#pragma once
 
 #include "io/slurm/process.h"
 #include "pipelines/input/record_stream.h"
@@ -57,5 +56,3 @@ struct device_options flags_devices(const struct arguments *arguments);
 
 // With --strict, a skipped record is bad input.
 enum status flags_judge_skipped(const struct arguments *arguments, int64_t skipped, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // The command table, which the command line, the help, the man page and the completion all come from.
-#ifndef FATSEQ_APP_TABLE_H
-#define FATSEQ_APP_TABLE_H
+#pragma once
 
 #include "app/commands.h"
 
@@ -20,5 +19,3 @@ extern const int COMMAND_COUNT;
 // help.c. The overview lists the commands whose names start with `group`.
 void print_overview(const char *group);
 void print_help(const struct command *command);
-
-#endif

@@ -1,6 +1,5 @@
 // An array that grows at its end. It starts zeroed, and its owner frees `items`.
-#ifndef FATSEQ_BASE_ARRAY_H
-#define FATSEQ_BASE_ARRAY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -15,5 +14,3 @@
     array_add(&(array)->items, &(array)->count, &(array)->capacity, sizeof(__typeof__(*(array)->items)))
 
 void *array_add(void *items, size_t *count, size_t *capacity, size_t size);
-
-#endif

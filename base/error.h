@@ -1,6 +1,5 @@
 // How a failure travels from where it happens to the one place that prints it.
-#ifndef FATSEQ_BASE_ERROR_H
-#define FATSEQ_BASE_ERROR_H
+#pragma once
 
 #ifdef __cplusplus
 extern "C" {
@@ -43,5 +42,4 @@ void error_format(struct error *error, enum status status, const char *format, .
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,6 +1,5 @@
 // A binary heap with the least key on top. Of equal keys, the lower value is the lesser.
-#ifndef FATSEQ_BASE_HEAP_H
-#define FATSEQ_BASE_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,5 +31,3 @@ static inline void heap_replace_top(struct heap_item *items, size_t count, struc
     }
     items[at] = item;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // How long-running work talks to the person who is waiting for it.
-#ifndef FATSEQ_BASE_OBSERVER_H
-#define FATSEQ_BASE_OBSERVER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ struct observer {
     void (*progress)(const struct progress *progress); // cheap to call often; NULL ends the display
     bool (*stop_requested)(void);
 };
-
-#endif

@@ -1,6 +1,5 @@
 // A bounded first-in, first-out queue of pointers between threads.
-#ifndef FATSEQ_BASE_QUEUE_H
-#define FATSEQ_BASE_QUEUE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -18,5 +17,3 @@ void queue_close(struct queue *queue);
 
 // No thread may still be using it. Items left in it go to `release`.
 void queue_destroy(struct queue *queue, void (*release)(void *item));
-
-#endif

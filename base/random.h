@@ -1,6 +1,5 @@
 // Seeded numbers for benchmarks and self-tests (SplitMix64).
-#ifndef FATSEQ_BASE_RANDOM_H
-#define FATSEQ_BASE_RANDOM_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ static inline void random_fill(uint64_t *state, float *values, size_t count, flo
         values[i] = mean + deviation * ((float)sum - 131070) / 37837.2F;
     }
 }
-
-#endif

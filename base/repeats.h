@@ -1,7 +1,6 @@
 // Finds, in fixed memory, which of many hashes may come more than once. It never misses one that does. The more hashes
 // there are, the more it suspects wrongly: few at ten million, and most at a billion.
-#ifndef FATSEQ_BASE_REPEATS_H
-#define FATSEQ_BASE_REPEATS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,5 +31,3 @@ static inline bool repeats_may_have(const struct repeats *repeats, const uint8_t
     const uint64_t bits = repeats_bits(hash, &word);
     return (repeats->repeated[word % REPEATED_WORDS] & bits) == bits;
 }
-
-#endif

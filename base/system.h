@@ -1,6 +1,5 @@
 // Clocks, memory and paths.
-#ifndef FATSEQ_BASE_SYSTEM_H
-#define FATSEQ_BASE_SYSTEM_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -55,5 +54,3 @@ void folder_remove(const char *path);
 
 // The first line of a small file, without the white space that ends it.
 bool file_read_line(const char *path, char *line, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 // A matrix of weights in host memory, as a checkpoint stores it.
-#ifndef FATSEQ_BASE_TENSOR_H
-#define FATSEQ_BASE_TENSOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -36,5 +35,4 @@ bool floats_are_finite(const void *values, size_t count);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,6 +1,5 @@
 // Growing byte strings, and numbers written for people.
-#ifndef FATSEQ_BASE_TEXT_H
-#define FATSEQ_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -55,5 +54,3 @@ int index_of(const char *name, const char *const *names, int count);
 
 // Whether `typed` is within a slip or two of `word`.
 bool is_misspelling(const char *typed, const char *word);
-
-#endif

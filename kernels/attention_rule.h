@@ -1,6 +1,5 @@
 // Which keys a query attends to. Every back end follows these definitions.
-#ifndef FATSEQ_KERNELS_ATTENTION_RULE_H
-#define FATSEQ_KERNELS_ATTENTION_RULE_H
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -67,4 +66,3 @@ RULE uint32_t tile_merit(float product, int32_t tile, int32_t block, int32_t len
 }
 
 #undef RULE
-#endif

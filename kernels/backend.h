@@ -3,8 +3,7 @@
 // A back end owns the activations of one packed batch: sequences end to end, one row a token, no padding. Each step
 // reads and writes fixed slots, so a back end is free to choose their types and layouts. What it computes for a
 // sequence never depends on the rest of the batch, to the bit.
-#ifndef FATSEQ_KERNELS_BACKEND_H
-#define FATSEQ_KERNELS_BACKEND_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -203,5 +202,4 @@ static inline bool backend_supports_head_size(int32_t size) {
 
 #ifdef __cplusplus
 }
-#endif
 #endif

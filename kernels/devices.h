@@ -1,6 +1,5 @@
 // Finds the devices that can run a model, and opens a back end on one.
-#ifndef FATSEQ_KERNELS_DEVICES_H
-#define FATSEQ_KERNELS_DEVICES_H
+#pragma once
 
 #include "kernels/backend.h"
 #include "kernels/cuda/module.h"
@@ -24,5 +23,3 @@ enum status devices_open(const struct backend_config *config, struct backend **o
 
 // Loads the CUDA module on first use.
 enum status devices_cuda_module(const struct cuda_module **module, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 // A long sequence as overlapping windows, each of which the model takes as a sequence of its own. A token's row is the
 // weighted mean of its rows in the windows that hold it. Every back end follows these definitions.
-#ifndef FATSEQ_KERNELS_WINDOWS_H
-#define FATSEQ_KERNELS_WINDOWS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -75,4 +74,3 @@ RULE struct blend window_blend(struct window window, int32_t at, const int32_t *
 }
 
 #undef RULE
-#endif

@@ -1,6 +1,5 @@
 // The models that have short names.
-#ifndef FATSEQ_MODEL_CATALOG_H
-#define FATSEQ_MODEL_CATALOG_H
+#pragma once
 
 #include "model/description.h"
 
@@ -29,5 +28,3 @@ int32_t catalog_full_limit(const char *family, int32_t layers, int32_t width, in
 
 // The smallest model for an alphabet.
 const struct catalog_entry *catalog_smallest(const struct alphabet *alphabet);
-
-#endif

@@ -1,6 +1,5 @@
 // What a model is, apart from its weights.
-#ifndef FATSEQ_MODEL_DESCRIPTION_H
-#define FATSEQ_MODEL_DESCRIPTION_H
+#pragma once
 
 #include "model/families/family.h"
 
@@ -34,5 +33,3 @@ int32_t description_span(const struct model_description *description);
 double description_work(const struct model_description *description, int layers, double tokens, double keys);
 
 double description_parameters(const struct model_description *description);
-
-#endif

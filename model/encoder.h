@@ -1,6 +1,5 @@
 // A model loaded on a device, and its forward pass.
-#ifndef FATSEQ_MODEL_ENCODER_H
-#define FATSEQ_MODEL_ENCODER_H
+#pragma once
 
 #include "model/model.h"
 
@@ -37,5 +36,3 @@ enum status encoder_forward(struct encoder *encoder, const struct packed_batch *
                             int tap_count, const struct layer_progress *progress, struct error *error);
 
 void encoder_close(struct encoder *encoder);
-
-#endif

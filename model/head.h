@@ -1,6 +1,5 @@
 // The language-model head, on the host: from rows of the last layer to the log-probabilities of the tokens.
-#ifndef FATSEQ_MODEL_HEAD_H
-#define FATSEQ_MODEL_HEAD_H
+#pragma once
 
 #include "model/model.h"
 
@@ -12,5 +11,3 @@ enum status head_open(struct model *model, struct language_head **opened, struct
 const float *head_apply(struct language_head *head, const float *row);
 
 void head_close(struct language_head *head);
-
-#endif

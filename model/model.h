@@ -1,6 +1,5 @@
 // A checkpoint, opened: its description, and its tensors by their role.
-#ifndef FATSEQ_MODEL_MODEL_H
-#define FATSEQ_MODEL_MODEL_H
+#pragma once
 
 #include "io/file/digest.h"
 #include "kernels/backend.h"
@@ -54,5 +53,3 @@ enum status model_find_tensors(struct model *model, struct error *error);
 
 // Fails for a checkpoint that was saved without its language-model head.
 enum status model_find_head(struct model *model, struct head_weights *head, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Finds a model's files by its short name, its Hub repository or its folder.
-#ifndef FATSEQ_MODEL_SOURCE_H
-#define FATSEQ_MODEL_SOURCE_H
+#pragma once
 
 #include "base/observer.h"
 #include "base/system.h"
@@ -29,5 +28,3 @@ enum status source_describe(const struct model_source *source, const struct obse
 enum status source_open(const struct model_source *source, const struct observer *observer,
                         struct model_description *description, struct vocabulary *vocabulary,
                         struct checkpoint **checkpoint, struct error *error);
-
-#endif

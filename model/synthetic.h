@@ -1,6 +1,5 @@
 // A model's shape filled with seeded random weights, for timing and self-tests. It is never used to embed.
-#ifndef FATSEQ_MODEL_SYNTHETIC_H
-#define FATSEQ_MODEL_SYNTHETIC_H
+#pragma once
 
 #include "model/model.h"
 
@@ -15,5 +14,3 @@ struct model_description synthetic_shape(const struct model_family *family, int3
 // free(batch) frees it all; NULL without memory.
 struct packed_batch *synthetic_batch(const struct tokenizer *tokenizer, const int32_t *lengths, int32_t kinds,
                                      int32_t sequences);
-
-#endif

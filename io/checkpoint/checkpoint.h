@@ -1,6 +1,5 @@
 // Maps the files of a checkpoint, safetensors or PyTorch's, and finds tensors in them by name.
-#ifndef FATSEQ_IO_CHECKPOINT_CHECKPOINT_H
-#define FATSEQ_IO_CHECKPOINT_CHECKPOINT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -44,5 +43,3 @@ void checkpoint_prefetch(const struct checkpoint *checkpoint);
 void checkpoint_hold(const struct tensor *tensor, bool held);
 
 void checkpoint_close(struct checkpoint *checkpoint);
-
-#endif

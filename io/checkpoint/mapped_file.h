@@ -1,6 +1,5 @@
 // A file that is mapped for as long as a run lasts, and is watched so that a change to it is never taken for its bytes.
-#ifndef FATSEQ_IO_CHECKPOINT_MAPPED_FILE_H
-#define FATSEQ_IO_CHECKPOINT_MAPPED_FILE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -26,5 +25,3 @@ enum status mapped_file_check(struct mapped_file *file, struct error *error);
 bool mapped_file_rescue(const void *address);
 
 void mapped_file_close(struct mapped_file *file);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads the pickle of a PyTorch state dict as data. It knows a few names, calls nothing, and refuses everything else.
-#ifndef FATSEQ_IO_CHECKPOINT_PICKLE_H
-#define FATSEQ_IO_CHECKPOINT_PICKLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,5 +22,3 @@ typedef enum status pickle_visitor(void *context, const struct pickled_tensor *t
 // Messages leave it to the caller to name the file.
 enum status pickle_list_tensors(const char *bytes, size_t size, pickle_visitor *visit, void *context,
                                 struct error *error);
-
-#endif

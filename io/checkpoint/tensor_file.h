@@ -1,6 +1,5 @@
 // What the readers of the two checkpoint formats have in common.
-#ifndef FATSEQ_IO_CHECKPOINT_TENSOR_FILE_H
-#define FATSEQ_IO_CHECKPOINT_TENSOR_FILE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ enum status safetensors_list(const struct tensor_file *file, struct tensor_sink 
 
 // A state dict from torch.save.
 enum status torch_file_list(const struct tensor_file *file, struct tensor_sink sink, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // HDF5 output. The library is large and optional, so it is behind a module that only an export to HDF5 loads.
-#ifndef FATSEQ_IO_EXPORT_HDF5_MODULE_H
-#define FATSEQ_IO_EXPORT_HDF5_MODULE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ struct hdf5_module {
     bool (*add)(int64_t file, const struct hdf5_dataset *dataset);
     bool (*close)(int64_t file);
 };
-
-#endif

@@ -1,6 +1,5 @@
 // Vectors and their labels as lines of TSV.
-#ifndef FATSEQ_IO_EXPORT_TABLE_H
-#define FATSEQ_IO_EXPORT_TABLE_H
+#pragma once
 
 #include "io/store/reading.h"
 
@@ -14,5 +13,3 @@ void table_add_titles(struct text *text, struct table_shape shape);
 
 // Adds a line for each of the rows.
 void table_add_rows(struct text *text, struct table_shape shape, const struct entry *entry, struct rows rows);
-
-#endif

@@ -1,6 +1,5 @@
 // Streams vectors into a file whose format its name tells.
-#ifndef FATSEQ_IO_EXPORT_WRITER_H
-#define FATSEQ_IO_EXPORT_WRITER_H
+#pragma once
 
 #include "io/export/table.h"
 
@@ -23,5 +22,3 @@ const char *writer_labels_path(const struct writer *writer);
 
 // Removes whatever is not finished.
 void writer_close(struct writer *writer);
-
-#endif

@@ -1,6 +1,5 @@
 // Checksums of files, in hexadecimal.
-#ifndef FATSEQ_IO_FILE_DIGEST_H
-#define FATSEQ_IO_FILE_DIGEST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -22,5 +21,3 @@ enum status digest_file(int descriptor, const char *path, struct digest *digest,
 enum status digest_matches(const char *path, const char *checksum, bool *matches, struct error *error);
 
 void digest_text(const char *text, struct digest *digest); // SHA-256
-
-#endif

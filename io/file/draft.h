@@ -1,6 +1,5 @@
 // A file that appears under its name only once it is whole.
-#ifndef FATSEQ_IO_FILE_DRAFT_H
-#define FATSEQ_IO_FILE_DRAFT_H
+#pragma once
 
 #include <stdio.h>
 
@@ -30,5 +29,3 @@ void draft_discard(struct draft *draft);
 
 // All those steps for a small file of fatseq's own, with the folders that lead to it.
 enum status file_replace(const char *path, const char *text, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // The one way by which a finished file gets its name, and the lock of whoever writes a file.
-#ifndef FATSEQ_IO_FILE_PUBLISH_H
-#define FATSEQ_IO_FILE_PUBLISH_H
+#pragma once
 
 #include <stddef.h>
 
@@ -42,5 +41,3 @@ bool path_is_same_file(const char *a, const char *b);
 
 // Whether the name still leads to the open file.
 bool path_leads_to(const char *path, int descriptor);
-
-#endif

@@ -1,6 +1,5 @@
 // The cache of model files that Hugging Face's own tools use. Nothing here touches the network.
-#ifndef FATSEQ_IO_HUB_CACHE_H
-#define FATSEQ_IO_HUB_CACHE_H
+#pragma once
 
 #include "base/system.h"
 #include "io/file/digest.h"
@@ -42,5 +41,3 @@ void hub_note_lack(const struct snapshot *snapshot, const char *file);
 
 // The SHA-256 that a path from hub_find is filed under, if the cache tells it.
 bool hub_checksum(const char *path, struct digest *checksum);
-
-#endif

@@ -1,6 +1,5 @@
 // The two requests that a model download needs.
-#ifndef FATSEQ_IO_HUB_HTTP_H
-#define FATSEQ_IO_HUB_HTTP_H
+#pragma once
 
 #include <stdint.h>
 
@@ -26,5 +25,3 @@ enum status http_describe(const struct http_request *request, struct http_metada
 // Continues the file behind `descriptor`, which is open for appending, until it has `size` bytes. A broken connection
 // is tried again, and both requests wait as long as a busy server asks them to.
 enum status http_download(const struct http_request *request, int descriptor, int64_t size, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Downloads model files from the Hugging Face Hub into its cache.
-#ifndef FATSEQ_IO_HUB_HUB_H
-#define FATSEQ_IO_HUB_HUB_H
+#pragma once
 
 #include "base/observer.h"
 #include "io/hub/cache.h"
@@ -19,5 +18,3 @@ struct hub_request {
 // Downloads a file of the snapshot, or of the main branch if that has no commit yet. The file is checked against the
 // Hub's checksum, and only then put in the cache. Any number of processes may do so at once.
 enum status hub_download(struct snapshot *snapshot, struct hub_request *request, struct error *error);
-
-#endif

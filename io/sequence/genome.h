@@ -1,6 +1,5 @@
 // Any part of any contig of a FASTA file.
-#ifndef FATSEQ_IO_SEQUENCE_GENOME_H
-#define FATSEQ_IO_SEQUENCE_GENOME_H
+#pragma once
 
 #include "base/error.h"
 #include "base/text.h"
@@ -18,5 +17,3 @@ enum status genome_fetch(const struct genome *genome, const char *contig, int64_
                          struct text *letters, struct error *error);
 
 void genome_close(struct genome *genome);
-
-#endif

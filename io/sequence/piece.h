@@ -1,6 +1,5 @@
 // One shard's share of the input, cleaned: a bgzip FASTA file whose comment lines keep all else about its records.
-#ifndef FATSEQ_IO_SEQUENCE_PIECE_H
-#define FATSEQ_IO_SEQUENCE_PIECE_H
+#pragma once
 
 #include "base/error.h"
 #include "io/sequence/record.h"
@@ -19,5 +18,3 @@ typedef enum status piece_visitor(void *context, struct record *record, double o
 // Fills the manifest as it goes, and refuses a piece that was made by other rules.
 enum status piece_read(const char *path, const char *rules, struct manifest *manifest, piece_visitor *visit,
                        void *context, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads FASTA and FASTQ records as people really write them, one at a time and in bounded memory.
-#ifndef FATSEQ_IO_SEQUENCE_READER_H
-#define FATSEQ_IO_SEQUENCE_READER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -57,5 +56,3 @@ void sequence_reader_close(struct sequence_reader *reader);
 
 // What messages call an input.
 const char *input_name(const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 // A sequence, or a region of one, on its way from an input to the database.
-#ifndef FATSEQ_IO_SEQUENCE_RECORD_H
-#define FATSEQ_IO_SEQUENCE_RECORD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -69,5 +68,3 @@ struct phrase split_hash_name(const struct split_hash *split_hash);
 
 bool manifest_add(struct manifest *manifest, const char *path); // false without memory
 void manifest_free(struct manifest *manifest);
-
-#endif

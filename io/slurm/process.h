@@ -1,6 +1,5 @@
 // Runs another program, with no shell in between.
-#ifndef FATSEQ_IO_SLURM_PROCESS_H
-#define FATSEQ_IO_SLURM_PROCESS_H
+#pragma once
 
 #include "base/array.h"
 #include "base/error.h"
@@ -22,5 +21,3 @@ void text_add_words(struct text *text, const struct words *words);
 // Frees the words. `output` gets standard output, unless it is NULL. If the program fails, the error has what it said
 // on standard error. Variables that start with one of `hidden`, a list that ends in NULL, are kept from it.
 enum status process_run(struct words *words, const char *const *hidden, struct text *output, struct error *error);
-
-#endif

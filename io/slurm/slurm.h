@@ -1,6 +1,5 @@
 // Slurm's own commands. A job's id is "NUMBER", or "NUMBER;CLUSTER". The cluster "" is the one of this machine.
-#ifndef FATSEQ_IO_SLURM_SLURM_H
-#define FATSEQ_IO_SLURM_SLURM_H
+#pragma once
 
 #include "io/slurm/process.h"
 
@@ -36,5 +35,3 @@ enum status slurm_cancel(const char *job, struct error *error);
 
 // Puts the job or the task that this process runs in back in the queue. A job that is being cancelled is left alone.
 enum status slurm_requeue_self(struct error *error);
-
-#endif

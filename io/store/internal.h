@@ -1,6 +1,5 @@
 // What the files of the store share.
-#ifndef FATSEQ_IO_STORE_INTERNAL_H
-#define FATSEQ_IO_STORE_INTERNAL_H
+#pragma once
 
 #include <sqlite3.h>
 #include <xxhash.h>
@@ -168,5 +167,3 @@ enum status store_visit_part_rows(struct store *store, sqlite3_stmt *row, part_v
 
 // Notes how many of the current input's records this run has read.
 enum status store_note_reading(struct store *store, struct error *error);
-
-#endif

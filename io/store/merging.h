@@ -1,6 +1,5 @@
 // Moves a shard's contents into another database.
-#ifndef FATSEQ_IO_STORE_MERGING_H
-#define FATSEQ_IO_STORE_MERGING_H
+#pragma once
 
 #include "base/repeats.h"
 #include "io/store/store.h"
@@ -34,5 +33,3 @@ void store_start_flush(const struct store *store);
 // run. It fills in what each shard's run 0 would be there.
 enum status store_begin_merge(struct store *merged, const struct settings *settings, const struct manifest *manifest,
                               const char *const *shards, int count, int64_t *first_runs, struct error *error);
-
-#endif

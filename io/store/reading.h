@@ -1,6 +1,5 @@
 // Finds records in a database, and reads their vectors.
-#ifndef FATSEQ_IO_STORE_READING_H
-#define FATSEQ_IO_STORE_READING_H
+#pragma once
 
 #include "io/store/store.h"
 
@@ -67,5 +66,3 @@ enum listing { LIST_SOURCES, LIST_RUNS, LIST_THROUGHPUT, LIST_PROBLEMS, LIST_TIM
 struct json_t;
 enum status store_list(struct store *store, enum listing listing, int64_t most, struct json_t **rows,
                        struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Runs a user's own SQL, which can only read, with functions for vectors.
-#ifndef FATSEQ_IO_STORE_STATEMENT_H
-#define FATSEQ_IO_STORE_STATEMENT_H
+#pragma once
 
 #include "io/store/store.h"
 
@@ -15,5 +14,3 @@ typedef enum status cells_visitor(void *context, const struct cell *cells, int c
 
 enum status store_run_statement(struct store *store, const char *sql, cells_visitor *visit, void *context,
                                 struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // The SQLite file of results. docs/database.md describes its views and its rules.
-#ifndef FATSEQ_IO_STORE_STORE_H
-#define FATSEQ_IO_STORE_STORE_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -157,5 +156,3 @@ enum status store_check_results(struct store *store, struct store_counts *counts
 
 // SQLite's own check of every page and index.
 enum status store_check_structure(struct store *store, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads the regions of a BED file.
-#ifndef FATSEQ_IO_TABLE_BED_H
-#define FATSEQ_IO_TABLE_BED_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -18,5 +17,3 @@ typedef enum status region_visitor(void *context, const struct region *region, s
 
 // As lines_read. A file without regions is an error.
 enum status bed_read(const char *path, region_visitor *visit, void *context, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads mutations such as H24C and A1G:K5R from a list, or from the column "mutant" of a table.
-#ifndef FATSEQ_IO_TABLE_MUTATIONS_H
-#define FATSEQ_IO_TABLE_MUTATIONS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -28,5 +27,3 @@ struct mutation_list {
 enum status mutations_read(const char *path, struct mutation_list *list, struct error *error);
 
 void mutations_free(struct mutation_list *list);
-
-#endif

@@ -1,6 +1,5 @@
 // Turns bytes into valid UTF-8, which every SQLite client and JSON parser can decode.
-#ifndef FATSEQ_IO_TEXT_ENCODING_H
-#define FATSEQ_IO_TEXT_ENCODING_H
+#pragma once
 
 #include "base/text.h"
 
@@ -9,5 +8,3 @@ void text_add_decoded(struct text *text, const char *bytes, size_t length);
 
 // A lone surrogate becomes U+FFFD. Returns how many bytes at the end are left, because they start a character.
 size_t text_add_utf16(struct text *text, const char *bytes, size_t length, bool big_endian);
-
-#endif

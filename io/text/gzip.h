@@ -1,6 +1,5 @@
 // Unpacks gzip and bgzip, and gives no byte before the checksum that covers it has been seen to match.
-#ifndef FATSEQ_IO_TEXT_GZIP_H
-#define FATSEQ_IO_TEXT_GZIP_H
+#pragma once
 
 #include "io/text/lookahead.h"
 
@@ -16,5 +15,3 @@ struct gzip *gzip_create(struct lookahead *input, const unsigned char *start, si
 enum status gzip_read(struct gzip *gzip, unsigned char *bytes, size_t size, size_t *count, struct error *error);
 
 void gzip_free(struct gzip *gzip);
-
-#endif

@@ -1,6 +1,5 @@
 // Puts any bytes into JSON.
-#ifndef FATSEQ_IO_TEXT_JSON_H
-#define FATSEQ_IO_TEXT_JSON_H
+#pragma once
 
 #include <jansson.h>
 
@@ -14,5 +13,3 @@ void text_add_json(struct text *text, const char *string);
 
 // Adds a JSON array of floats, which need not be aligned.
 void text_add_floats(struct text *text, const void *floats, size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 // The lines of a text file, however it was saved: compressed or not, UTF-8 or UTF-16, with any line ends.
-#ifndef FATSEQ_IO_TEXT_LINES_H
-#define FATSEQ_IO_TEXT_LINES_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ enum status lines_read(const char *path, size_t longest, line_visitor *visit, vo
 
 // Takes the next field off *rest, which is NULL after the last. Outer spaces and a spreadsheet's quotes are removed.
 char *line_field(char **rest, char separator);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads a file or a pipe in order, and can look far ahead in either without using memory.
-#ifndef FATSEQ_IO_TEXT_LOOKAHEAD_H
-#define FATSEQ_IO_TEXT_LOOKAHEAD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,5 +36,3 @@ enum status lookahead_peek(struct lookahead *input, unsigned char *bytes, size_t
 bool lookahead_is_full(const struct lookahead *input);
 
 void lookahead_close(struct lookahead *input);
-
-#endif

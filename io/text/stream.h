@@ -1,6 +1,5 @@
 // The text of an input file, unpacked if it is gzip and, if it is UTF-16, turned into UTF-8.
-#ifndef FATSEQ_IO_TEXT_STREAM_H
-#define FATSEQ_IO_TEXT_STREAM_H
+#pragma once
 
 #include <stddef.h>
 
@@ -19,5 +18,3 @@ enum status text_stream_read(struct text_stream *stream, const unsigned char **b
 double text_stream_offset(const struct text_stream *stream);
 
 void text_stream_close(struct text_stream *stream);
-
-#endif

@@ -1,6 +1,5 @@
 // The CPU back end.
-#ifndef FATSEQ_KERNELS_CPU_CPU_H
-#define FATSEQ_KERNELS_CPU_CPU_H
+#pragma once
 
 #include "kernels/backend.h"
 
@@ -15,5 +14,3 @@ void cpu_confine_blas(void);
 // The best vector instruction set that this machine runs, and the BLAS library's description of itself.
 const char *cpu_instruction_set(void);
 const char *cpu_blas_description(void);
-
-#endif

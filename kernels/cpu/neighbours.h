@@ -1,6 +1,5 @@
 // The highest dot products of some queries with a stream of targets, by blocked matrix products.
-#ifndef FATSEQ_KERNELS_CPU_NEIGHBOURS_H
-#define FATSEQ_KERNELS_CPU_NEIGHBOURS_H
+#pragma once
 
 #include "base/heap.h"
 
@@ -25,5 +24,3 @@ void neighbours_join(struct neighbours *found, const struct neighbours *other, s
 
 // Puts the best first. No more can be added after that.
 void neighbours_sort(struct neighbours *found);
-
-#endif

@@ -1,6 +1,5 @@
 // What the files of the CPU back end share.
-#ifndef FATSEQ_KERNELS_CPU_STATE_H
-#define FATSEQ_KERNELS_CPU_STATE_H
+#pragma once
 
 #include "kernels/backend.h"
 #include "kernels/cpu/vector.h"
@@ -98,5 +97,3 @@ void cpu_project(struct backend *backend, const struct backend_norm *norm, const
 void cpu_embed(struct backend *backend, const struct backend_embedding *embedding, const float *scales);
 void cpu_normalize(struct backend *backend, const struct backend_norm *norm);
 void cpu_emit(struct backend *backend, const struct backend_norm *norm, const struct readout *readout);
-
-#endif

@@ -1,6 +1,5 @@
 // The CPU's inner loops. vector.c is compiled once for each instruction set, and one copy is chosen at run time.
-#ifndef FATSEQ_KERNELS_CPU_VECTOR_H
-#define FATSEQ_KERNELS_CPU_VECTOR_H
+#pragma once
 
 #include <stddef.h>
 
@@ -38,5 +37,3 @@ struct vector_kernels {
 enum { QUERY_GRAIN = 48 };
 
 extern const struct vector_kernels vector_kernels_portable, vector_kernels_avx2, vector_kernels_avx512;
-
-#endif

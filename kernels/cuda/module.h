@@ -1,6 +1,5 @@
 // What the CUDA module exports. It is loaded at run time, so that the program starts without a driver.
-#ifndef FATSEQ_KERNELS_CUDA_MODULE_H
-#define FATSEQ_KERNELS_CUDA_MODULE_H
+#pragma once
 
 #include "kernels/backend.h"
 
@@ -26,5 +25,4 @@ struct cuda_module {
 
 #ifdef __cplusplus
 }
-#endif
 #endif

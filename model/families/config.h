@@ -1,6 +1,5 @@
 // Reads the keys of a config.json.
-#ifndef FATSEQ_MODEL_FAMILIES_CONFIG_H
-#define FATSEQ_MODEL_FAMILIES_CONFIG_H
+#pragma once
 
 #include <jansson.h>
 
@@ -37,5 +36,3 @@ config_reader describe_esm, describe_esmc;
 
 // Fills in the base of plain rotary positions, and refuses any other kind. `holder` is the object that has rope_theta.
 enum status config_rotary_base(const json_t *config, const json_t *holder, float *base, struct error *error);
-
-#endif

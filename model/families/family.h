@@ -1,6 +1,5 @@
 // Model families as data: what their checkpoints call each tensor, and which parts they have.
-#ifndef FATSEQ_MODEL_FAMILIES_FAMILY_H
-#define FATSEQ_MODEL_FAMILIES_FAMILY_H
+#pragma once
 
 #include "kernels/backend.h"
 #include "model/tokenizer/tokenizer.h"
@@ -31,5 +30,3 @@ struct model_family {
 };
 
 extern const struct model_family ESM1, ESM2, ESMC, NT1, NT2;
-
-#endif

@@ -1,6 +1,5 @@
 // The letters that a model reads: cleaning them, and telling which kind a file has.
-#ifndef FATSEQ_MODEL_TOKENIZER_ALPHABET_H
-#define FATSEQ_MODEL_TOKENIZER_ALPHABET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ void census_add(struct letter_census *census, const char *letters, int64_t lengt
 
 // NULL if the letters could be either.
 const struct alphabet *census_alphabet(const struct letter_census *census);
-
-#endif

@@ -1,6 +1,5 @@
 // From cleaned letters to a model's tokens.
-#ifndef FATSEQ_MODEL_TOKENIZER_TOKENIZER_H
-#define FATSEQ_MODEL_TOKENIZER_TOKENIZER_H
+#pragma once
 
 #include "base/error.h"
 #include "model/tokenizer/alphabet.h"
@@ -46,5 +45,3 @@ enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer,
 
 // Whether the tokenizer can make a token with this number.
 bool vocabulary_uses(const struct tokenizer *tokenizer, const struct vocabulary *vocabulary, int32_t number);
-
-#endif

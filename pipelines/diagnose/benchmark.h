@@ -1,6 +1,5 @@
 // Runs on seeded random data: the self-test of `doctor`, and the timings of `bench`.
-#ifndef FATSEQ_PIPELINES_DIAGNOSE_BENCHMARK_H
-#define FATSEQ_PIPELINES_DIAGNOSE_BENCHMARK_H
+#pragma once
 
 #include "kernels/backend.h"
 #include "model/description.h"
@@ -35,5 +34,3 @@ struct model_timing {
 // Times a batch of sequences of one length, as many as fit `tokens`, or the device's usual batch if that is 0.
 enum status benchmark_model(struct backend_config config, const struct model_description *shape, int32_t length,
                             int32_t tokens, struct model_timing *timing, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads inputs as `embed` would, without weights or a database.
-#ifndef FATSEQ_PIPELINES_DIAGNOSE_CHECK_H
-#define FATSEQ_PIPELINES_DIAGNOSE_CHECK_H
+#pragma once
 
 #include "pipelines/input/estimate.h"
 #include "pipelines/input/record_stream.h"
@@ -15,5 +14,3 @@ struct check_report {
 // `threads` is 0 for all cores.
 enum status check_inputs(const struct input_options *inputs, struct request request, int threads,
                          const struct observer *observer, struct check_report *report, struct error *error);
-
-#endif

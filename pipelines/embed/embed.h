@@ -1,6 +1,5 @@
 // Embeds sequence files into a database.
-#ifndef FATSEQ_PIPELINES_EMBED_EMBED_H
-#define FATSEQ_PIPELINES_EMBED_EMBED_H
+#pragma once
 
 #include "pipelines/input/record_stream.h"
 #include "pipelines/setup/loaded_model.h"
@@ -30,5 +29,3 @@ struct embed_summary {
 // Failed and skipped records are no error here; the summary counts them.
 enum status embed(const struct embed_options *options, const struct observer *observer, struct embed_summary *summary,
                   struct error *error);
-
-#endif

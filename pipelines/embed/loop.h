@@ -1,6 +1,5 @@
 // The loop at the heart of `embed`: records into the database and into batches, and results into the database.
-#ifndef FATSEQ_PIPELINES_EMBED_LOOP_H
-#define FATSEQ_PIPELINES_EMBED_LOOP_H
+#pragma once
 
 #include "pipelines/engine/engine.h"
 #include "pipelines/input/record_stream.h"
@@ -27,5 +26,3 @@ struct embedding {
 // Runs until the inputs end, a stop is asked for or something fails, and then ends the store's run. Whatever has been
 // computed is committed, unless it is the database that failed.
 enum status embedding_run(struct embedding *embedding, struct error *error);
-
-#endif

@@ -1,11 +1,8 @@
 // Puts the engine's results into the database.
-#ifndef FATSEQ_PIPELINES_EMBED_RESULTS_H
-#define FATSEQ_PIPELINES_EMBED_RESULTS_H
+#pragma once
 
 #include "pipelines/setup/loaded_model.h"
 
 // The sequence's owner is its record. Rows of a reverse strand are turned into the forward strand's order, in place.
 enum status result_store(const struct result *result, const struct run_config *config, struct store *store,
                          struct error *error);
-
-#endif

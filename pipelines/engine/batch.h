@@ -1,6 +1,5 @@
 // Sequences on their way through a worker, and then their results.
-#ifndef FATSEQ_PIPELINES_ENGINE_BATCH_H
-#define FATSEQ_PIPELINES_ENGINE_BATCH_H
+#pragma once
 
 #include "base/array.h"
 #include "model/head.h"
@@ -40,5 +39,3 @@ void batch_free(struct batch *batch);
 
 void result_fail(struct result *result, const char *cause);
 bool result_is_finite(const struct result *result);
-
-#endif

@@ -1,7 +1,6 @@
 // Sequences in, and out what the caller asks for. A worker thread for each device computes whichever batch comes next.
 // All these functions are for one thread, the caller's.
-#ifndef FATSEQ_PIPELINES_ENGINE_ENGINE_H
-#define FATSEQ_PIPELINES_ENGINE_ENGINE_H
+#pragma once
 
 #include "kernels/devices.h"
 #include "pipelines/engine/result.h"
@@ -69,5 +68,3 @@ enum status engine_receive(struct engine *engine, double seconds, const struct r
 
 // Makes all batches come back soon, unfinished.
 void engine_cancel(struct engine *engine);
-
-#endif

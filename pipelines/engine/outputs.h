@@ -1,6 +1,5 @@
 // What the engine is asked for, and how it is to be computed.
-#ifndef FATSEQ_PIPELINES_ENGINE_OUTPUTS_H
-#define FATSEQ_PIPELINES_ENGINE_OUTPUTS_H
+#pragma once
 
 #include "model/model.h"
 
@@ -40,5 +39,3 @@ static inline int outputs_depth(const struct outputs *outputs) {
 double outputs_window_work(const struct outputs *outputs, const struct model_description *model,
                            struct windows windows);
 double outputs_work(const struct outputs *outputs, const struct model_description *model, int64_t tokens);
-
-#endif

@@ -1,6 +1,5 @@
 // Packs the strands and windows of a batch's sequences into forward passes, and puts their results together.
-#ifndef FATSEQ_PIPELINES_ENGINE_PACKER_H
-#define FATSEQ_PIPELINES_ENGINE_PACKER_H
+#pragma once
 
 #include "model/encoder.h"
 #include "pipelines/engine/batch.h"
@@ -10,5 +9,3 @@
 // floating-point operations of each layer that is done.
 enum status packer_forward(struct encoder *encoder, struct result *results, int count, int32_t *token_limit,
                            struct layer_progress progress, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // What goes into the engine, and what comes out.
-#ifndef FATSEQ_PIPELINES_ENGINE_RESULT_H
-#define FATSEQ_PIPELINES_ENGINE_RESULT_H
+#pragma once
 
 #include "pipelines/engine/outputs.h"
 
@@ -38,5 +37,3 @@ float *result_rows(const struct result *result, int layer);
 
 // The log-probability of each token of the vocabulary at one of those rows. They last until the next call.
 const float *result_logits(const struct result *result, int64_t row);
-
-#endif

@@ -1,6 +1,5 @@
 // Computes a batch on one device, and gives each of its sequences a result.
-#ifndef FATSEQ_PIPELINES_ENGINE_WORKER_H
-#define FATSEQ_PIPELINES_ENGINE_WORKER_H
+#pragma once
 
 #include <pthread.h>
 
@@ -24,5 +23,3 @@ struct worker {
 
 // A sequence that cannot be computed is marked failed. Only a stop or a fault of the device is an error.
 enum status worker_compute(struct worker *worker, struct batch *batch, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Judges the sequences of one input, and passes them on once their alphabet has proved right.
-#ifndef FATSEQ_PIPELINES_INPUT_CLEANING_H
-#define FATSEQ_PIPELINES_INPUT_CLEANING_H
+#pragma once
 
 #include "io/sequence/reader.h"
 #include "pipelines/input/reading.h"
@@ -28,5 +27,3 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
 
 // Passes on what is still held, also after reading has failed with `status`, and gives the outcome of both.
 enum status cleaner_finish(struct cleaner *cleaner, enum status status, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Rough forecasts of a run's time, memory and disk.
-#ifndef FATSEQ_PIPELINES_INPUT_ESTIMATE_H
-#define FATSEQ_PIPELINES_INPUT_ESTIMATE_H
+#pragma once
 
 #include "pipelines/input/summary.h"
 
@@ -17,5 +16,3 @@ double estimate_rate(const struct model_description *model, int threads);
 
 // Bytes free on the disk that `path` is or would be on. Negative if unknown.
 double free_disk(const char *path);
-
-#endif

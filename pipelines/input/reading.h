@@ -1,6 +1,5 @@
 // Turns an input into cleaned records: whole sequences, windows or BED regions, by the rules of docs/input.md.
-#ifndef FATSEQ_PIPELINES_INPUT_READING_H
-#define FATSEQ_PIPELINES_INPUT_READING_H
+#pragma once
 
 #include "pipelines/setup/run_config.h"
 
@@ -49,5 +48,3 @@ struct phrase reading_rules(const struct reading *reading);
 
 // Fills in what follows from a usable record's cleaned letters.
 void reading_measure(const struct reading *reading, struct record *record);
-
-#endif

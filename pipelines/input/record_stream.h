@@ -1,6 +1,5 @@
 // Reads the inputs on a thread of its own, and hands records over in chunks.
-#ifndef FATSEQ_PIPELINES_INPUT_RECORD_STREAM_H
-#define FATSEQ_PIPELINES_INPUT_RECORD_STREAM_H
+#pragma once
 
 #include "pipelines/input/split.h"
 #include "pipelines/input/summary.h"
@@ -37,5 +36,3 @@ record_stream_drain(struct record_stream *stream, struct input_summary *summary,
 
 // Does not wait for a thread that is stuck on a silent pipe. Records point into the stream, so they go first.
 void record_stream_close(struct record_stream *stream);
-
-#endif

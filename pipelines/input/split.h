@@ -1,7 +1,6 @@
 // Shares the records of all inputs out among shards, evenly by work, in one pass and in bounded memory. The same
 // records and settings always give the same split.
-#ifndef FATSEQ_PIPELINES_INPUT_SPLIT_H
-#define FATSEQ_PIPELINES_INPUT_SPLIT_H
+#pragma once
 
 #include "pipelines/input/reading.h"
 
@@ -36,5 +35,3 @@ struct split {
 
 // Takes the reading's taker over.
 enum status split_run(struct split *split, struct reading *reading, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Adds up what was read, and says what was wrong with it without saying it a million times.
-#ifndef FATSEQ_PIPELINES_INPUT_SUMMARY_H
-#define FATSEQ_PIPELINES_INPUT_SUMMARY_H
+#pragma once
 
 #include "pipelines/setup/run_config.h"
 
@@ -35,5 +34,3 @@ void summary_announce_ignored(const struct record *first, int64_t lines, const s
 
 // Tells of each kind of change in one line.
 void summary_conclude(const struct input_summary *summary, const struct observer *observer);
-
-#endif

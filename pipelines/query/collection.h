@@ -1,6 +1,5 @@
 // A database opened for answers: which of its vectors are meant, and which records a name stands for.
-#ifndef FATSEQ_PIPELINES_QUERY_COLLECTION_H
-#define FATSEQ_PIPELINES_QUERY_COLLECTION_H
+#pragma once
 
 #include "base/observer.h"
 #include "io/export/table.h"
@@ -52,5 +51,3 @@ enum status collection_visit(const struct collection *collection, const struct s
 // that it stands for.
 enum status collection_mean(const struct collection *collection, const struct selection *selection, float *mean,
                             struct error *error);
-
-#endif

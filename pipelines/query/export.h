@@ -1,6 +1,5 @@
 // Writes a database's vectors to a file for other programs.
-#ifndef FATSEQ_PIPELINES_QUERY_EXPORT_H
-#define FATSEQ_PIPELINES_QUERY_EXPORT_H
+#pragma once
 
 #include "pipelines/query/collection.h"
 
@@ -12,5 +11,3 @@ struct export_options {
 
 enum status export_vectors(const struct collection *collection, const struct export_options *options,
                            const struct observer *observer, struct error *error);
-
-#endif

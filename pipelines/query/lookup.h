@@ -1,6 +1,5 @@
 // The rows that a list of names stands for, as `get` and `export` give them.
-#ifndef FATSEQ_PIPELINES_QUERY_LOOKUP_H
-#define FATSEQ_PIPELINES_QUERY_LOOKUP_H
+#pragma once
 
 #include "pipelines/query/collection.h"
 
@@ -20,5 +19,3 @@ enum status lookup_check(const struct lookup *lookup, const char *name, struct e
 
 enum status lookup_name(struct lookup *lookup, const char *name, struct error *error);
 enum status lookup_all(struct lookup *lookup, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Principal components, for a map.
-#ifndef FATSEQ_PIPELINES_QUERY_PROJECTION_H
-#define FATSEQ_PIPELINES_QUERY_PROJECTION_H
+#pragma once
 
 #include "base/error.h"
 
@@ -8,5 +7,3 @@
 // the variance that each of those explains.
 enum status project_on_plane(float *vectors, int count, int width, float (*places)[2], double explained[2],
                              struct error *error);
-
-#endif

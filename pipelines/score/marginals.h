@@ -1,6 +1,5 @@
 // The model's probabilities for each letter at positions of a protein.
-#ifndef FATSEQ_PIPELINES_SCORE_MARGINALS_H
-#define FATSEQ_PIPELINES_SCORE_MARGINALS_H
+#pragma once
 
 #include "pipelines/setup/loaded_model.h"
 
@@ -16,5 +15,3 @@ struct marginals {
 void marginals_prepare(struct run_config *config);
 
 enum status marginals_compute(struct loaded_model *loaded, const struct marginals *marginals, struct error *error);
-
-#endif

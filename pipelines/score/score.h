@@ -1,6 +1,5 @@
 // Scores mutations of a protein, or whole proteins, with the language-model head.
-#ifndef FATSEQ_PIPELINES_SCORE_SCORE_H
-#define FATSEQ_PIPELINES_SCORE_SCORE_H
+#pragma once
 
 #include "pipelines/input/reading.h"
 #include "pipelines/setup/loaded_model.h"
@@ -25,5 +24,3 @@ struct score_options {
 };
 
 enum status score(const struct score_options *options, const struct observer *observer, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Embeds a file of queries in the way that a database's own records were.
-#ifndef FATSEQ_PIPELINES_SEARCH_QUERIES_H
-#define FATSEQ_PIPELINES_SEARCH_QUERIES_H
+#pragma once
 
 #include "pipelines/input/summary.h"
 #include "pipelines/search/search.h"
@@ -28,5 +27,3 @@ enum status queries_embed(struct query_embedder *embedder, struct error *error);
 
 // Waits for the vectors that have been reserved so far.
 enum status queries_await(struct query_embedder *embedder, struct error *error);
-
-#endif

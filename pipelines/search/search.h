@@ -1,6 +1,5 @@
 // Finds each query's nearest records in a database, exactly.
-#ifndef FATSEQ_PIPELINES_SEARCH_SEARCH_H
-#define FATSEQ_PIPELINES_SEARCH_SEARCH_H
+#pragma once
 
 #include "pipelines/input/reading.h"
 #include "pipelines/search/similarity.h"
@@ -31,5 +30,3 @@ struct search_options {
 
 enum status search(const struct collection *collection, const struct search_options *options,
                    const struct observer *observer, struct error *error);
-
-#endif

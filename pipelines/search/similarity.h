@@ -1,6 +1,5 @@
 // How vectors are compared, and the scan that finds the most similar ones in a database.
-#ifndef FATSEQ_PIPELINES_SEARCH_SIMILARITY_H
-#define FATSEQ_PIPELINES_SEARCH_SIMILARITY_H
+#pragma once
 
 #include "kernels/cpu/neighbours.h"
 #include "pipelines/query/collection.h"
@@ -26,5 +25,3 @@ enum status similarity_scan(const struct similarity *similarity, float *queries,
                             struct neighbours *found, struct error *error);
 
 void similarity_release(struct similarity *similarity);
-
-#endif

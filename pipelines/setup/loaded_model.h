@@ -1,6 +1,5 @@
 // From a run's config to an engine that is ready to compute it.
-#ifndef FATSEQ_PIPELINES_SETUP_LOADED_MODEL_H
-#define FATSEQ_PIPELINES_SETUP_LOADED_MODEL_H
+#pragma once
 
 #include "pipelines/engine/engine.h"
 #include "pipelines/setup/run_config.h"
@@ -44,5 +43,3 @@ struct interrupt observer_interrupt(const struct observer *observer);
 
 // The engine takes the record over.
 struct sequence record_sequence(struct record *record);
-
-#endif

@@ -1,6 +1,5 @@
 // A model and its outputs, as options, a database and the defaults settle them; and the settings that record them.
-#ifndef FATSEQ_PIPELINES_SETUP_RUN_CONFIG_H
-#define FATSEQ_PIPELINES_SETUP_RUN_CONFIG_H
+#pragma once
 
 #include "pipelines/engine/outputs.h"
 #include "pipelines/setup/settings.h"
@@ -42,5 +41,3 @@ void run_config_settings(const struct run_config *config, const struct model *mo
 enum status request_parse(struct run_config *config, struct error *error);
 
 enum status precision_parse(const char *name, enum precision *precision, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // What a database's settings mean, and when two databases can be mixed or compared.
-#ifndef FATSEQ_PIPELINES_SETUP_SETTINGS_H
-#define FATSEQ_PIPELINES_SETUP_SETTINGS_H
+#pragma once
 
 #include "io/store/store.h"
 
@@ -52,5 +51,3 @@ int64_t settings_full_limit(const struct settings *settings);
 
 // The most letters of a record that two databases of one model treat alike; INT64_MAX if their rules are the same.
 int64_t settings_alike_up_to(const struct settings *a, const struct settings *b);
-
-#endif

@@ -1,6 +1,5 @@
 // Joins shards into the database that one run over all the input would have made.
-#ifndef FATSEQ_PIPELINES_SHARD_MERGE_H
-#define FATSEQ_PIPELINES_SHARD_MERGE_H
+#pragma once
 
 #include "base/observer.h"
 #include "io/store/store.h"
@@ -9,5 +8,3 @@
 // has read all of `database` back, also where that already was this merge. `counts` gets the numbers of records alone.
 enum status merge(char *const *shards, int count, const char *database, const char *command,
                   const struct observer *observer, struct store_counts *counts, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // All the finished shards of one split. None stays open, since there may be thousands.
-#ifndef FATSEQ_PIPELINES_SHARD_SHARD_SET_H
-#define FATSEQ_PIPELINES_SHARD_SHARD_SET_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -23,5 +22,3 @@ enum status shard_set_open(char *const *paths, int count, struct shard_set *set,
 enum status shard_set_read(const struct shard_set *set, int shard, struct store **opened, struct error *error);
 
 void shard_set_close(struct shard_set *set);
-
-#endif

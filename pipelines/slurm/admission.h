@@ -1,6 +1,5 @@
 // Finds out whether Slurm would take a submission, before anything is downloaded or split.
-#ifndef FATSEQ_PIPELINES_SLURM_ADMISSION_H
-#define FATSEQ_PIPELINES_SLURM_ADMISSION_H
+#pragma once
 
 #include "base/observer.h"
 #include "pipelines/slurm/folder.h"
@@ -9,5 +8,3 @@
 // merge are given the tasks' partition if their own refuses them.
 enum status admission_ask(struct folder *folder, const struct observer *observer, int *most_shards,
                           struct error *error);
-
-#endif

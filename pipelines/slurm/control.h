@@ -1,6 +1,5 @@
 // Submits, resumes and cancels the jobs of one database.
-#ifndef FATSEQ_PIPELINES_SLURM_CONTROL_H
-#define FATSEQ_PIPELINES_SLURM_CONTROL_H
+#pragma once
 
 #include "pipelines/slurm/plan.h"
 
@@ -27,5 +26,3 @@ enum status cluster_submit(struct folder *folder, struct submission *submission,
 // Describes what cluster_submit would submit. It needs no Slurm.
 enum status cluster_rehearse(struct folder *folder, const struct submission *submission, struct text *description,
                              struct error *error);
-
-#endif

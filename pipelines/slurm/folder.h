@@ -1,7 +1,6 @@
 // The folder DB.shards, which is all that the commands and the jobs of one submission share. docs/cluster.md lists its
 // files.
-#ifndef FATSEQ_PIPELINES_SLURM_FOLDER_H
-#define FATSEQ_PIPELINES_SLURM_FOLDER_H
+#pragma once
 
 #include "base/system.h"
 #include "io/slurm/slurm.h"
@@ -73,5 +72,3 @@ bool folder_shard_is_done(const struct folder *folder, int shard);
 
 // The last lines of a log, or nothing.
 void log_tail(struct file_name file, int lines, struct text *tail);
-
-#endif

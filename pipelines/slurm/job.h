@@ -1,6 +1,5 @@
 // What runs inside the jobs.
-#ifndef FATSEQ_PIPELINES_SLURM_JOB_H
-#define FATSEQ_PIPELINES_SLURM_JOB_H
+#pragma once
 
 #include "pipelines/embed/embed.h"
 #include "pipelines/slurm/folder.h"
@@ -26,5 +25,3 @@ enum status job_merge(const struct folder *folder, const char *command, const st
 
 // Removes the pieces and the shards, once the merge is done.
 void job_tidy(const struct folder *folder);
-
-#endif

@@ -1,6 +1,5 @@
 // Reads the options that a user gave for sbatch, as sbatch does.
-#ifndef FATSEQ_PIPELINES_SLURM_OPTIONS_H
-#define FATSEQ_PIPELINES_SLURM_OPTIONS_H
+#pragma once
 
 #include "io/slurm/process.h"
 
@@ -27,5 +26,3 @@ const char *options_partitions(const struct words *options);
 // What the array's options give each task.
 bool options_ask_for_gpus(const struct words *options);
 int options_cpus(const struct words *options);
-
-#endif

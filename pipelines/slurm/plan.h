@@ -1,6 +1,5 @@
 // Checks the input and writes each shard's piece of it, in one pass.
-#ifndef FATSEQ_PIPELINES_SLURM_PLAN_H
-#define FATSEQ_PIPELINES_SLURM_PLAN_H
+#pragma once
 
 #include "pipelines/input/reading.h"
 #include "pipelines/slurm/folder.h"
@@ -15,5 +14,3 @@ struct plan_options {
 // Starts afresh. Also sets how long the merge may take.
 enum status plan(struct folder *folder, const struct run_config *config, const struct plan_options *options,
                  const struct observer *observer, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // The jobs' scripts, and the sbatch options that they are submitted with.
-#ifndef FATSEQ_PIPELINES_SLURM_SCRIPTS_H
-#define FATSEQ_PIPELINES_SLURM_SCRIPTS_H
+#pragma once
 
 #include "pipelines/slurm/folder.h"
 
@@ -22,5 +21,3 @@ struct words script_options(const struct folder *folder, enum job_kind kind, str
 // Asks Slurm for placement->most_minutes.
 enum status script_fit_time(const struct folder *folder, enum job_kind kind, struct placement *placement,
                             struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // Finds the jobs of one database in the queue.
-#ifndef FATSEQ_PIPELINES_SLURM_SURVEY_H
-#define FATSEQ_PIPELINES_SLURM_SURVEY_H
+#pragma once
 
 #include "pipelines/slurm/folder.h"
 
@@ -21,5 +20,3 @@ struct survey {
 
 enum status survey_take(const struct folder *folder, struct survey *survey, struct error *error);
 void survey_free(struct survey *survey);
-
-#endif

@@ -1,6 +1,5 @@
 // Gives a fuzzer's bytes to parsers that take a path.
-#ifndef FATSEQ_TESTS_FUZZ_MEMORY_FILE_H
-#define FATSEQ_TESTS_FUZZ_MEMORY_FILE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -9,5 +8,3 @@
 const char *memory_file(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-#endif

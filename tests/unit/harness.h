@@ -1,6 +1,5 @@
 // The one harness that checks every back end. A process tests one target, named on its command line.
-#ifndef FATSEQ_TESTS_UNIT_HARNESS_H
-#define FATSEQ_TESTS_UNIT_HARNESS_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -41,5 +40,3 @@ void assert_within(const char *what, const struct rig *rig, const struct distanc
 
 int run_step_tests(void);
 int run_attention_tests(void);
-
-#endif

@@ -1,6 +1,5 @@
 // Each step of a back end, written plainly in float64, for one row.
-#ifndef FATSEQ_TESTS_UNIT_REFERENCE_H
-#define FATSEQ_TESTS_UNIT_REFERENCE_H
+#pragma once
 
 #include "kernels/backend.h"
 
@@ -22,5 +21,3 @@ struct distance {
 
 void distance_add(struct distance *distance, const float *got, const double *expected, int count);
 double distance_of(const struct distance *distance);
-
-#endif
