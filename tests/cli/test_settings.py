@@ -9,14 +9,22 @@ RECORDS = proteins([20, 30, 40])
 
 
 @pytest.mark.parametrize(
-    "command", ["embed a.fa -o db", "export db -o x.npy", "search db a.fa", "search db db", "get db p0", "report db"]
+    "command",
+    [
+        "embed a.fa -o db",
+        "export db -o x.npy",
+        "search db a.fa",
+        "search db db",
+        "get db p0",
+        "report db",
+        "sql db VALUES(1)",
+    ],
 )
 def test_an_unknown_setting_is_refused_by_name(embed, tmp_path, command):
     embed(write(tmp_path / "a.fa", RECORDS), "-o", "db")
     query("db", "INSERT INTO settings VALUES ('colour', 'blue')")
     assert "needs the setting colour" in run(*command.split(), status=3).stderr
     assert run_json("info", "db")["settings"]["colour"] == "blue"
-    assert "p2" in run("sql", "db", "SELECT id FROM embeddings").stdout
 
 
 def test_shards_with_an_unknown_setting_do_not_merge(embed, tmp_path):
