@@ -111,9 +111,16 @@ enum status flags_inputs(const struct arguments *arguments, int first, struct in
     const char *alphabet = arguments->values[FLAG_ALPHABET];
     if (alphabet && strcmp(alphabet, PROTEIN.name) != 0 && strcmp(alphabet, DNA.name) != 0)
         return FAIL(error, STATUS_USAGE, "--alphabet is protein or dna, not \"%s\"", alphabet);
-    *inputs = (struct input_options){arguments->operands + first,         arguments->before_dashes - first,
-                                     arguments->values[FLAG_BED],         alphabet,
-                                     arguments->numbers[FLAG_MAX_LENGTH], .advise = advise};
+    *inputs = (struct input_options){arguments->operands + first,
+                                     arguments->before_dashes - first,
+                                     arguments->values[FLAG_BED],
+                                     alphabet,
+                                     arguments->numbers[FLAG_MAX_LENGTH],
+                                     {arguments->values[FLAG_ID_COLUMN], arguments->values[FLAG_SEQUENCE_COLUMN]},
+                                     .advise = advise};
+    if (inputs->bed && (inputs->columns.id || inputs->columns.sequence))
+        return FAIL(error, STATUS_USAGE,
+                    "--id-column and --sequence-column are for a table of sequences, and not for --bed");
     if (inputs->bed && inputs->count > 1)
         return FAIL(error, STATUS_USAGE, "--bed takes its regions from one input, and %d are named", inputs->count);
     return STATUS_OK;

@@ -18,7 +18,8 @@ _Static_assert(FLAG_COUNT <= 64, "a set of flags is 64 bits");
 // The flags of the settings are those from --model up to --device.
 #define SHAPING (WITH(DEVICE) - WITH(MODEL))
 #define ATTENDING (WITH(CONTEXT) | WITH(TOP_KEYS) | WITH(TRIM))
-#define SCREENING (WITH(BED) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT))
+#define COLUMNS (WITH(ID_COLUMN) | WITH(SEQUENCE_COLUMN))
+#define SCREENING (COLUMNS | WITH(BED) | WITH(ALPHABET) | WITH(MAX_LENGTH) | WITH(STRICT))
 #define COMPUTING (WITH(DEVICE) | WITH(PRECISION) | WITH(BATCH_TOKENS) | WITH(THREADS))
 
 struct arguments {

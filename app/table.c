@@ -5,9 +5,9 @@
 
 const struct command COMMANDS[] = {
     {"embed", "INPUT...", "embed sequences into a SQLite database",
-     "INPUT is FASTA or FASTQ, plain, gzip or bgzip; - is standard input. Running a command again adds only what is\n"
-     "missing. An existing database's settings take the place of the defaults. Without -o, proteins.fasta goes to\n"
-     "proteins.sqlite in this folder.\n",
+     "INPUT is FASTA, FASTQ, PIR, CSV or TSV, plain, gzip or bgzip; - is standard input. Running a command again adds\n"
+     "only what is missing. An existing database's settings take the place of the defaults. Without -o,\n"
+     "proteins.fasta goes to proteins.sqlite in this folder.\n",
      "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
      SHAPING | SCREENING | WITH(QUIET) | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(REUSE) |
          WITH(JSON),
@@ -25,7 +25,8 @@ const struct command COMMANDS[] = {
     {"export", "DB -o FILE", "write the vectors as .npy, .tsv, .h5 or .safetensors",
      "X.npy and X.safetensors come with X.ids.tsv, which has a line for each row.\n",
      "export proteins.sqlite -o proteins.npy", 1, 1,
-     CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(IDS) | WITH(MEAN) | WITH(ALLOW_INCOMPLETE) | WITH(QUIET),
+     CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(IDS) | WITH(ID_COLUMN) | WITH(MEAN) | WITH(ALLOW_INCOMPLETE) |
+         WITH(QUIET),
      command_export},
     {"search", "DB (QUERIES | --id ID)", "find the nearest records, exactly",
      "QUERIES is another database, or a sequence file, which is embedded with the database's settings unless "
@@ -33,7 +34,7 @@ const struct command COMMANDS[] = {
      "says otherwise. --model is only for weights that have moved.\n",
      "search swissprot.sqlite unknown.fasta -k 5", 1, 2,
      CHOOSING | WITH(ID) | WITH(HITS) | WITH(METRIC) | WITH(ALLOW_INCOMPLETE) | WITH(MODEL) | WITH(CONTEXT) |
-         WITH(ALPHABET) | WITH(DEVICE) | WITH(THREADS) | WITH(QUIET),
+         WITH(ALPHABET) | COLUMNS | WITH(DEVICE) | WITH(THREADS) | WITH(QUIET),
      command_search},
     {"sql", "DB STATEMENT", "run a query that only reads",
      "cosine(a, b), distance(a, b) and to_json(a) take vectors.\n",
@@ -44,8 +45,8 @@ const struct command COMMANDS[] = {
     {"score", "WILDTYPE", "score mutations of a protein, or the pseudo-perplexity of several",
      "A score is log p(mutant) - log p(wild type), summed over the substitutions: higher is fitter.\n",
      "score wildtype.fasta --mutations scan.csv --model esm2-150m", 1, 1,
-     COMPUTING | ATTENDING | WITH(MODEL) | WITH(ALPHABET) | WITH(MUTATIONS) | WITH(METHOD) | WITH(OFFSET) |
-         WITH(MASK_EVERY) | WITH(QUIET),
+     COMPUTING | ATTENDING | WITH(MODEL) | WITH(ALPHABET) | COLUMNS | WITH(MUTATIONS) | WITH(MUTATION_COLUMN) |
+         WITH(KEEP_COLUMNS) | WITH(POSITIONS) | WITH(METHOD) | WITH(OFFSET) | WITH(MASK_EVERY) | WITH(QUIET),
      command_score},
     {"slurm submit", "INPUT... -o DB [-- SBATCH OPTIONS]", "embed on a cluster, as one array job and a merge",
      "It checks and splits the input here, into the folder DB.shards. The options after -- are for each task.\n",

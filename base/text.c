@@ -23,14 +23,6 @@ bool text_reserve(struct text *text, size_t more) {
     return true;
 }
 
-void text_add(struct text *text, const void *bytes, size_t count) {
-    if (!text_reserve(text, count))
-        return;
-    memcpy(text->data + text->length, bytes, count);
-    text->length += count;
-    text->data[text->length] = 0;
-}
-
 void text_printf(struct text *text, const char *format, ...) {
     char *formatted;
     va_list arguments;

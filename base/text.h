@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 // Starts zeroed. A failed allocation sets `failed` and drops what was being added, so one check at the end is enough.
 struct text {
@@ -14,7 +15,15 @@ struct text {
 
 // Makes room for `more` bytes and a NUL.
 bool text_reserve(struct text *text, size_t more);
-void text_add(struct text *text, const void *bytes, size_t count);
+
+static inline void text_add(struct text *text, const void *bytes, size_t count) {
+    if ((!text->data || count >= text->capacity - text->length) && !text_reserve(text, count))
+        return;
+    memcpy(text->data + text->length, bytes, count);
+    text->length += count;
+    text->data[text->length] = 0;
+}
+
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void text_free(struct text *text);
 

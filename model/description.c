@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "io/text/json.h"
 #include "model/families/config.h"
 
 static config_reader *reader_of(const char *type) {
@@ -41,12 +42,8 @@ static enum status describe(const json_t *config, struct model_description *d, s
 }
 
 enum status description_read(const char *path, struct model_description *description, struct error *error) {
-    json_error_t cause;
-    json_t *config = json_load_file(path, 0, &cause);
-    if (!config && cause.line > 0)
-        return FAIL(error, STATUS_BAD_INPUT, "%s:%d: not valid JSON: %s", path, cause.line, cause.text);
-    if (!config)
-        return FAIL(error, STATUS_BAD_INPUT, "%s cannot be read; a model needs it beside its weights", path);
+    json_t *config;
+    TRY(json_read(path, 0, &config, error));
     const enum status status = describe(config, description, error);
     json_decref(config);
     return status == STATUS_OK ? status : FAIL(error, status, "%s: %s", path, error->text);

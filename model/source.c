@@ -12,9 +12,11 @@
 
 #include "base/text.h"
 #include "io/hub/hub.h"
+#include "io/text/json.h"
 
 #define CONFIG "config.json"
 #define VOCABULARY "vocab.txt"
+#define ADAPTER "adapter_config.json"
 
 // In the order of preference.
 static const struct weights_form {
@@ -185,16 +187,39 @@ static enum status fetch(struct files *files, const char *file, char path[PATH_M
     return status == STATUS_OK || source->is_folder ? status : explain_failure(source, file, error);
 }
 
+// PEFT saves only what fine-tuning changed, and names the model that it goes with.
+static enum status refuse_adapter(const struct files *files, struct error *error) {
+    char path[PATH_MAX];
+    json_t *adapter = NULL;
+    if (!is_at_hand(files, ADAPTER, path))
+        return STATUS_OK;
+    TRY(json_read(path, JSON_DECODE_INT_AS_REAL, &adapter, error));
+    const char *base = json_string_value(json_object_get(adapter, "base_model_name_or_path"));
+    error_format(error, STATUS_BAD_INPUT,
+                 "%s is a LoRA or other adapter for %.200s, and no whole model; merge it into that one with PEFT's "
+                 "merge_and_unload(), and save the result with save_pretrained()",
+                 files->source->name, base && *base ? base : "a base model");
+    json_decref(adapter);
+    return STATUS_BAD_INPUT;
+}
+
 // The first file to be downloaded settles which commit the others come from.
 static enum status begin_download(struct files *files, struct error *error) {
     struct hub_request request = {.file = CONFIG, .any_commit = true, .observer = files->observer};
+    struct hub_request adapter = {.file = ADAPTER, .any_commit = true, .observer = files->observer};
+    struct error unimportant;
     files->snapshot = wanted_snapshot(files->source);
-    return hub_download(&files->snapshot, &request, error) == STATUS_OK ? STATUS_OK
-                                                                        : explain_failure(files->source, CONFIG, error);
+    if (hub_download(&files->snapshot, &request, error) == STATUS_OK)
+        return STATUS_OK;
+    if (request.absent && hub_download(&files->snapshot, &adapter, &unimportant) == STATUS_OK)
+        TRY(refuse_adapter(files, error));
+    return explain_failure(files->source, CONFIG, error);
 }
 
 static enum status read_config(struct files *files, struct model_description *description, struct error *error) {
     char path[PATH_MAX];
+    if (!is_at_hand(files, CONFIG, path))
+        TRY(refuse_adapter(files, error));
     TRY(fetch(files, CONFIG, path, NULL, error));
     return description_read(path, description, error);
 }
@@ -217,8 +242,17 @@ enum status source_describe(const struct model_source *source, const struct obse
 
 // A commit that is neither pinned nor the main branch's may be another model, so it is the last resort.
 static enum status choose_commit(struct files *files, struct error *error) {
-    if (find_usual(files))
+    char path[PATH_MAX];
+    const bool found = find_usual(files);
+    if (found && is_at_hand(files, ADAPTER, path))
+        files->observer->notice(
+            "warning: %s also has an adapter, which is not applied; unless the weights already hold "
+            "it, merge it in with PEFT's merge_and_unload()",
+            files->source->name);
+    if (found)
         return STATUS_OK;
+    if (files->source->is_folder)
+        TRY(refuse_adapter(files, error));
     if (files->source->is_folder)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no model.safetensors, no pytorch_model.bin and no index of shards",
                     files->source->name);
@@ -230,6 +264,27 @@ static enum status choose_commit(struct files *files, struct error *error) {
     return STATUS_OK;
 }
 
+// The Hub is asked for a file only where it is needed: for tokenizer.json without vocab.txt, and for added tokens where
+// the model has more rows than its family. *absent says that the model has neither list.
+static enum status fetch_vocabulary(struct files *files, bool has_more_rows, struct vocabulary_files *found,
+                                    bool *absent, struct error *error) {
+    static const char *const names[] = {VOCABULARY, "tokenizer.json", "added_tokens.json", "tokenizer_config.json"};
+    for (int i = 0; i < VOCABULARY_FILES; i++) {
+        const bool has_list = *found->paths[VOCABULARY_TEXT] || *found->paths[TOKENIZER_JSON];
+        const bool is_needed = i < ADDED_TOKENS ? !has_list : has_list && has_more_rows;
+        bool lacking = false;
+        if (is_at_hand(files, names[i], found->paths[i]))
+            continue;
+        const enum status status = is_needed ? fetch(files, names[i], found->paths[i], &lacking, error) : STATUS_OK;
+        if (status != STATUS_OK && !lacking && i < ADDED_TOKENS)
+            return status;
+        if (!is_needed || status != STATUS_OK)
+            *found->paths[i] = 0;
+    }
+    *absent = !*found->paths[VOCABULARY_TEXT] && !*found->paths[TOKENIZER_JSON];
+    return STATUS_OK;
+}
+
 // Protein models may go without one. Those of the catalog have the usual one, so cached weights need no network.
 static enum status read_vocabulary(struct files *files, const struct model_description *description,
                                    struct vocabulary *vocabulary, struct error *error) {
@@ -237,14 +292,20 @@ static enum status read_vocabulary(struct files *files, const struct model_descr
     const bool may_lack = family == &ESMC || description->vocabulary == 33;
     char path[PATH_MAX];
     const bool has_cached_weights = form_at_hand(files, path);
+    struct vocabulary_files found = {0};
     bool absent = false;
     vocabulary_usual(family->tokenizer, vocabulary);
     if (may_lack && files->source->entry && has_cached_weights && !is_at_hand(files, VOCABULARY, path))
         return STATUS_OK;
-    const enum status status = fetch(files, VOCABULARY, path, &absent, error);
-    if (status == STATUS_OK)
-        return vocabulary_read(path, family->tokenizer, description->vocabulary, vocabulary, error);
-    if (!may_lack || !(absent || (status == STATUS_FAILED && has_cached_weights)))
+    const enum status status = fetch_vocabulary(files, !may_lack && !files->source->entry, &found, &absent, error);
+    if (status == STATUS_OK && !absent)
+        return vocabulary_read(&found, family->tokenizer, description->vocabulary, vocabulary, error);
+    if (absent && !may_lack)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%s has no " VOCABULARY " or tokenizer.json to say what its vocabulary of %d tokens is; copy one "
+                    "from the model that this one was made from",
+                    files->source->name, description->vocabulary);
+    if (!absent && (!may_lack || status != STATUS_FAILED || !has_cached_weights))
         return status;
     if (!absent)
         files->observer->notice("cannot ask the Hub for the " VOCABULARY " of %s, so ESM's own is assumed; run fatseq "

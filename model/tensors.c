@@ -155,6 +155,29 @@ static void choose_names(struct lookup *top) {
     }
 }
 
+// A checkpoint that was saved from within a wrapper, such as Lightning's, has the wrapper's name before every tensor's.
+static enum status refuse_prefix(const struct lookup *top) {
+    const struct model *model = top->model;
+    const struct tensor_names *const *layouts = model->description.family->layouts;
+    const char *name;
+    if (has_tensor(top, model->names->embeddings, "weight"))
+        return STATUS_OK;
+    for (size_t cursor = 0; (name = checkpoint_next_unused(model->checkpoint, &cursor));) {
+        for (int i = 0; i < 2 && layouts[i]; i++) {
+            const struct phrase wanted = phrase_format(".%sweight", layouts[i]->embeddings);
+            const char *found = strstr(name, wanted.text);
+            if (found && !strcmp(found, wanted.text))
+                return FAIL(
+                    top->error, STATUS_BAD_INPUT,
+                    "%s has its tensors under the unknown prefix \"%.*s\", and not under \"%s\" or none; rename "
+                    "them, or save the model inside the wrapper with save_pretrained()",
+                    checkpoint_file(model->checkpoint, 0), found - name < 200 ? (int)(found - name) + 1 : 200, name,
+                    layouts[i]->prefix);
+        }
+    }
+    return STATUS_OK;
+}
+
 // A layer with a tensor that the forward pass has no use for belongs to another architecture.
 static enum status refuse_strangers(const struct lookup *top, bool all_found) {
     const struct model *model = top->model;
@@ -182,6 +205,7 @@ enum status model_find_tensors(struct model *model, struct error *error) {
     struct lookup top = {.model = model, .error = error};
     choose_names(&top);
     TRY(refuse_strangers(&top, false));
+    TRY(refuse_prefix(&top));
     model->layers = calloc(d->layers, sizeof *model->layers);
     model->owned = calloc(d->width + 3 * d->heads * d->head_size + 2 * d->hidden, sizeof *model->owned);
     if (!model->layers || !model->owned)

@@ -94,7 +94,7 @@ static enum status make_copy(struct genome *genome, struct error *error) {
         return copy_failure(error);
     struct sequence_reader *reader;
     genome->contigs = json_object();
-    TRY(sequence_reader_open(genome->path, 0, &reader, error));
+    TRY(sequence_reader_open((struct sequence_source){.path = genome->path}, &reader, error));
     const enum status status = copy_contigs(genome, reader, error);
     sequence_reader_close(reader);
     return status;

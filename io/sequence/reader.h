@@ -1,11 +1,8 @@
-// Reads FASTA and FASTQ records as people really write them, one at a time and in bounded memory.
+// Reads FASTA, FASTQ, PIR and tables as people really write them, a record at a time and in bounded memory.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "base/error.h"
+#include "io/sequence/signs.h"
+#include "io/table/sequences.h"
 
 // All pointers last until the next call.
 struct sequence_record {
@@ -14,10 +11,12 @@ struct sequence_record {
     const char *letters; // A to Z and '*', without gaps, spaces, digits and final stops
     int64_t length;      // past the reader's `longest`, only the first `longest` letters are there
     int64_t kept;
-    uint64_t fingerprint; // of all the letters, whatever was kept
+    uint64_t fingerprint; // of all the letters as they were read, whatever was kept or repaired
 
     int64_t gaps, final_stops; // how many were removed
     bool joined;               // the header began in the middle of a line
+    bool reread;               // the first version of the rules gave it another id or other letters
+    struct findings findings;
     struct {
         int64_t line, residue; // line is 0 if there is none
         unsigned char byte;
@@ -26,12 +25,19 @@ struct sequence_record {
 
 struct sequence_reader;
 
-// "-" is standard input. `path` must outlive the reader.
-enum status sequence_reader_open(const char *path, int64_t longest, struct sequence_reader **opened,
-                                 struct error *error);
+// The pointers must outlive the reader.
+struct sequence_source {
+    const char *path; // "-" is standard input
+    int64_t longest;
+    unsigned signs; // the set to look for
+    struct sequence_columns columns;
+    struct text *remarks; // gets those on the file as a whole; may be NULL
+};
+
+enum status sequence_reader_open(struct sequence_source source, struct sequence_reader **opened, struct error *error);
 
 // Takes the letters of each record in parts, before sequence_reader_next gives that record with none kept. A stray
-// character stays among them. Only the record's header is known by then.
+// character stays among them. Only the record's header and findings are known by then.
 struct letter_sink {
     enum status (*take)(void *context, const struct sequence_record *record, const char *letters, size_t count,
                         struct error *error);
@@ -46,13 +52,7 @@ void sequence_reader_stream(struct sequence_reader *reader, struct letter_sink s
 enum status sequence_reader_next(struct sequence_reader *reader, const struct sequence_record **record,
                                  struct error *error);
 
-// Lines of text above the first header, not counting comments and blank lines.
-int64_t sequence_reader_ignored_lines(const struct sequence_reader *reader);
-
 // How many bytes of the file have been taken.
 double sequence_reader_offset(const struct sequence_reader *reader);
 
 void sequence_reader_close(struct sequence_reader *reader);
-
-// What messages call an input.
-const char *input_name(const char *path);

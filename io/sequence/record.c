@@ -6,12 +6,14 @@
 #include <string.h>
 #include <xxhash.h>
 
+enum { FIXED_BYTES = 200 };
+
 static size_t size_of(const char *string) {
     return string ? strlen(string) + 1 : 0;
 }
 
 size_t record_bytes(const struct record *record) {
-    return sizeof *record + size_of(record->id) + size_of(record->description) + size_of(record->name) +
+    return FIXED_BYTES + size_of(record->id) + size_of(record->description) + size_of(record->name) +
            size_of(record->note) + (record->letters ? record->length : 0);
 }
 
@@ -21,7 +23,7 @@ static const char *place(const char *from, size_t size, char **next) {
 }
 
 struct record *record_copy(const struct record *from) {
-    struct record *record = malloc(record_bytes(from));
+    struct record *record = malloc(sizeof *record + record_bytes(from) - FIXED_BYTES + size_of(from->remarks));
     if (!record)
         return NULL;
     char *next = (char *)(record + 1);
@@ -31,6 +33,7 @@ struct record *record_copy(const struct record *from) {
     record->description = place(from->description, size_of(from->description), &next);
     record->name = place(from->name, size_of(from->name), &next);
     record->note = place(from->note, size_of(from->note), &next);
+    record->remarks = place(from->remarks, size_of(from->remarks), &next);
     record->letters = place(from->letters, from->length, &next);
     return record;
 }

@@ -28,6 +28,7 @@ struct record {
     uint64_t fingerprint; // of the letters as they were read
     int64_t ordinal;      // in a shard: its place among the records of all shards, from 1; else 0
     int origin;           // which input it is from
+    bool reread;          // the first version of the input rules made another record of the same lines
 
     // What computing needs
     const char *letters; // cleaned, and of the forward strand; NULL unless it is usable
@@ -39,11 +40,14 @@ struct record {
     const char *path;
     int64_t gaps, final_stops, replaced;
     bool joined;
+    unsigned signs;      // a set of those in io/sequence/signs.h
+    const char *remarks; // on its file, as io/text/remarks.h has them; may be NULL
 };
 
 // Copies a record and its strings into one allocation, except for `path`. NULL without memory.
 struct record *record_copy(const struct record *from);
 
+// About the memory that a copy takes. The split into shards depends on it, so it is the same in every release.
 size_t record_bytes(const struct record *record);
 
 // A hash of all that tells it from another record of an input.

@@ -60,6 +60,17 @@ static enum status check_shared_records(struct store *store, int64_t first, stru
                                               : store_damaged(store, "a record is not as it was stored", error);
 }
 
+// A file that has not changed still gives other records, where the first version of the input rules misread it. If
+// those rules made the source, and a record of that id on that line, the source is hidden until the run replaces it.
+static enum status hide_misread_source(struct store *store, const struct record *record, struct error *error) {
+    return sql_run(
+        store,
+        "UPDATE inputs AS i SET hidden = 1 WHERE path = ? AND path <> '-' AND path <> '" SHARD_SOURCE "' "
+        "AND source <= (SELECT value FROM facts WHERE key = 'last_source_of_cleaning_1') "
+        "AND EXISTS (SELECT 1 FROM entries WHERE source = i.source AND number = ? AND line = ? AND instr(id, ?))",
+        VALUES(TEXT(store->input_path), INTEGER(store->count + 1), INTEGER(record->line), TEXT(record->id)), error);
+}
+
 // Makes the input the source `source`, or a new one if that is 0.
 static enum status settle(struct store *store, int64_t source, struct error *error) {
     const char *path = store->input_path;
@@ -214,9 +225,10 @@ static enum status update_entry(struct store *store, const struct record *record
                                 struct error *error) {
     TRY(store_note_change(store, error));
     TRY(check_shared_records(store, store->count, error));
-    TRY(sql_run(store, "UPDATE entries SET sequence = ?, note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
-                VALUES(INTEGER_IF(sequence, sequence), TEXT(record->note), INTEGER(record->unknown),
-                       INTEGER(record->beyond), INTEGER(ordinal)),
+    TRY(sql_run(store,
+                "UPDATE entries SET sequence = ?, length = ?, note = ?, unknown = ?, beyond = ? WHERE ordinal = ?",
+                VALUES(INTEGER_IF(sequence, sequence), INTEGER(record->length), TEXT(record->note),
+                       INTEGER(record->unknown), INTEGER(record->beyond), INTEGER(ordinal)),
                 error));
     return sql_run(store, "UPDATE entries AS e SET checksum = " ENTRY_CHECKSUM " WHERE ordinal = ?",
                    VALUES(INTEGER(ordinal)), error);
@@ -232,6 +244,8 @@ enum status store_add_finished_record(struct store *store, const struct record *
     if (match[ORDINAL]) {
         store->source = match[SOURCE];
     } else if (!store->appending) {
+        if (record->reread)
+            TRY(hide_misread_source(store, record, error));
         TRY(find_equal(store, false, unfinished, error));
         TRY(settle(store, unfinished[0], error));
         store->appending = true;
@@ -249,7 +263,7 @@ enum status store_add_finished_record(struct store *store, const struct record *
                           &sequence, &wanted, error));
     if (!match[ORDINAL]) {
         TRY(insert_entry(store, record, sequence, error));
-    } else if (sequence != match[SEQUENCE]) { // --max-length or a stray character has changed whether it is skipped
+    } else if (sequence != match[SEQUENCE]) { // another limit or newer rules clean or skip it otherwise
         TRY(update_entry(store, record, sequence, match[ORDINAL], error));
     }
     *to_compute = wanted ? sequence : 0;

@@ -71,6 +71,10 @@ enum status store_begin_run(struct store *store, const struct settings *settings
                        TEXT(system_variable("SLURM_JOB_ID"))),
                 error));
     store->run = sqlite3_last_insert_rowid(store->db);
+    TRY(sql_script(store,
+                   "INSERT OR IGNORE INTO facts SELECT 'last_source_of_cleaning_1', (SELECT max(source) FROM inputs) "
+                   "FROM settings WHERE key = 'cleaning' AND value = '1'",
+                   error));
     store->replacing = run->replace;
     if (run->replace) {
         TRY(store_note_change(store, error));

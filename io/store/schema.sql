@@ -10,6 +10,7 @@ CREATE TABLE runs (
 
 -- `complete` is 0 or 1. `last_ordinal` outlasts records that are deleted. Shards and merges have `split`.
 -- While inputs are being replaced, `replacing_after` is the last source from before. Each setting has `checksum:KEY`.
+-- A database that was begun under the first input rules has `last_source_of_cleaning_1`.
 CREATE TABLE facts (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- A shard has one source, whose records come from these inputs.

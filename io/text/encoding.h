@@ -8,3 +8,8 @@ void text_add_decoded(struct text *text, const char *bytes, size_t length);
 
 // A lone surrogate becomes U+FFFD. Returns how many bytes at the end are left, because they start a character.
 size_t text_add_utf16(struct text *text, const char *bytes, size_t length, bool big_endian);
+
+// The bytes of the space, no-break space or line end that valid text starts with; otherwise 0.
+static inline int space_length(const char *text) {
+    return *text == ' ' || (*text >= '\t' && *text <= '\r') ? 1 : text[0] == '\xc2' && text[1] == '\xa0' ? 2 : 0;
+}

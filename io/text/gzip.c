@@ -1,13 +1,13 @@
 // A gzip file is a row of members, each with its checksum at its end, and damage inside one mostly unpacks to other
-// letters without complaint. So a small member, such as bgzip's, is unpacked whole before any of it is given, and a
-// large one is unpacked twice: first to check it, and then to give it.
+// letters without complaint. So a member of up to 16 MiB, such as a proteome, is unpacked whole before any of it is
+// given. The rest of a larger one is unpacked twice: first to check it, and then to give it.
 #include "io/text/gzip.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
-enum { PACKED_BYTES = GZIP_LONGEST_START, UNPACKED_BYTES = 1 << 17, GZIP_ONLY = 16 };
+enum { PACKED_BYTES = GZIP_LONGEST_START, UNPACKED_BYTES = 1 << 17, HELD_BYTES = 1 << 24, GZIP_ONLY = 16 };
 
 #define DAMAGED "the compressed data is truncated or damaged; fetch or compress the file again"
 
@@ -15,7 +15,7 @@ struct pass {
     z_stream zlib;
     uint32_t last_four; // bytes of the input so far, as a little-endian number
     bool ran_out;
-    unsigned char packed[PACKED_BYTES], unpacked[UNPACKED_BYTES];
+    unsigned char packed[PACKED_BYTES];
 };
 
 struct gzip {
@@ -26,10 +26,13 @@ struct gzip {
     unsigned char extra[2];
     bool in_member, unchecked;
     bool needs_end_mark; // bgzip that was cut between two members shows only by its missing empty one
+    unsigned char discarded[UNPACKED_BYTES], held[HELD_BYTES]; // pages that are never written take no memory
 };
 
 struct gzip *gzip_create(struct lookahead *input, const unsigned char *start, size_t length) {
-    struct gzip *gzip = calloc(1, sizeof *gzip);
+    struct gzip *gzip = malloc(sizeof *gzip);
+    if (gzip)
+        memset(gzip, 0, offsetof(struct gzip, discarded));
     if (!gzip || inflateInit2(&gzip->giving.zlib, MAX_WBITS + GZIP_ONLY) != Z_OK) {
         free(gzip);
         return NULL;
@@ -52,11 +55,11 @@ static enum status refill(struct gzip *gzip, struct pass *pass, struct error *er
     return STATUS_OK;
 }
 
-// Fills the pass's buffer, unless the member ends or the input runs out first.
-static enum status unpack(struct gzip *gzip, struct pass *pass, bool *ended, struct error *error) {
+// Fills the pass's buffer up to `size`, unless the member ends or the input runs out first.
+static enum status unpack(struct gzip *gzip, struct pass *pass, size_t size, bool *ended, struct error *error) {
     z_stream *zlib = &pass->zlib;
-    zlib->next_out = pass->unpacked;
-    zlib->avail_out = UNPACKED_BYTES;
+    zlib->next_out = pass == &gzip->giving ? gzip->held : gzip->discarded;
+    zlib->avail_out = size;
     for (*ended = pass->ran_out = false; zlib->avail_out && !*ended && !pass->ran_out;) {
         TRY(refill(gzip, pass, error));
         const unsigned char *from = zlib->next_in;
@@ -78,7 +81,7 @@ static enum status unpack_to_end(struct gzip *gzip, struct error *error) {
     struct pass *pass = &gzip->checking;
     bool ended = false;
     for (pass->ran_out = false; !ended && !pass->ran_out;)
-        TRY(unpack(gzip, pass, &ended, error));
+        TRY(unpack(gzip, pass, UNPACKED_BYTES, &ended, error));
     gzip->unchecked = !ended && lookahead_is_full(gzip->input);
     const bool was_cut = pass->last_four > 2 * (uint64_t)pass->zlib.total_out + (1 << 20);
     return ended || gzip->unchecked || was_cut ? STATUS_OK : FAIL(error, STATUS_BAD_INPUT, DAMAGED);
@@ -121,15 +124,15 @@ static enum status unpack_next(struct gzip *gzip, bool *more, struct error *erro
         TRY(find_member(gzip, more, error));
     if (!*more)
         return STATUS_OK;
-    TRY(unpack(gzip, pass, &ended, error));
-    if (!ended && pass->ran_out && (is_new || pass->zlib.next_out == pass->unpacked))
+    TRY(unpack(gzip, pass, is_new ? HELD_BYTES : UNPACKED_BYTES, &ended, error));
+    if (!ended && pass->ran_out && pass->zlib.next_out - gzip->held < (is_new ? UNPACKED_BYTES : 1))
         return FAIL(error, STATUS_BAD_INPUT, DAMAGED);
     if (!ended && is_new)
         TRY(check_rest_of_member(gzip, error));
     gzip->in_member = !ended;
     gzip->unchecked &= !ended;
     gzip->needs_end_mark = !memcmp(gzip->extra, "BC", 2) && pass->zlib.total_out;
-    gzip->at = pass->unpacked;
+    gzip->at = gzip->held;
     gzip->end = pass->zlib.next_out;
     return STATUS_OK;
 }

@@ -16,7 +16,8 @@ struct text_stream {
     struct error failure; // told once the bytes before it have been given
     enum encoding encoding;
     struct text decoded;
-    size_t filled;
+    const unsigned char *sampled; // the first block's text, until it is read
+    size_t sampled_length, filled;
     unsigned char block[1 << 14];
 };
 
@@ -54,12 +55,30 @@ static enum status refuse_other_compression(const unsigned char *start, struct e
     return STATUS_OK;
 }
 
+// A workbook is a zip archive whose first members have telling names, or one of Microsoft's older compound files.
+static enum status refuse_workbook(const unsigned char *start, size_t length, struct error *error) {
+    static const char *const members[] = {"xl/workbook", "xl/worksheets/", "xl/_rels/",
+                                          "xl/theme/",   "xl/styles",      "xl/drawings/"};
+    static const char open_document[] = "opendocument.spreadsheet";
+    const bool is_zip = !memcmp(start, "PK\x03\x04", 4);
+    const char *kind = !memcmp(start, "\xd0\xcf\x11\xe0", 4) ? "an older Excel workbook, or another Office file"
+                       : is_zip && memmem(start, length, open_document, sizeof open_document - 1)
+                           ? "a LibreOffice workbook"
+                           : NULL;
+    for (size_t i = 0; is_zip && i < sizeof members / sizeof *members; i++)
+        kind = memmem(start, length, members[i], strlen(members[i])) ? "an Excel workbook" : kind;
+    return kind ? FAIL(error, STATUS_BAD_INPUT, "this is %s, which is not read; open it, and save the sheet as CSV",
+                       kind)
+                : STATUS_OK;
+}
+
 static enum status begin(struct text_stream *stream, const char *path, struct error *error) {
     _Static_assert(sizeof stream->block <= GZIP_LONGEST_START, "gzip takes the first block over");
     TRY(lookahead_open(&stream->input, path, error));
     fill_block(stream);
     if (stream->failure.status != STATUS_OK)
         return FAIL(error, stream->failure.status, "%s", stream->failure.text);
+    TRY(refuse_workbook(stream->block, stream->filled, error));
     if (memcmp(stream->block, "\x1f\x8b", 2) != 0)
         return refuse_other_compression(stream->block, error);
     stream->gzip = gzip_create(&stream->input, stream->block, stream->filled);
@@ -71,11 +90,12 @@ static enum status begin(struct text_stream *stream, const char *path, struct er
 enum status text_stream_open(const char *path, struct text_stream **opened, struct error *error) {
     struct text_stream *stream = calloc(1, sizeof *stream);
     const enum status status = stream ? begin(stream, path, error) : FAIL_NO_MEMORY(error);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
         *opened = stream;
-    else
-        text_stream_close(stream);
-    return status;
+        return STATUS_OK;
+    }
+    text_stream_close(stream);
+    return FAIL(error, status, "%s: %s", input_name(path), error->text);
 }
 
 static enum encoding detect_encoding(const unsigned char *b, size_t length) {
@@ -88,6 +108,11 @@ static enum encoding detect_encoding(const unsigned char *b, size_t length) {
 
 enum status text_stream_read(struct text_stream *stream, const unsigned char **bytes, size_t *length,
                              struct error *error) {
+    *bytes = stream->sampled;
+    *length = stream->sampled_length;
+    stream->sampled_length = 0;
+    if (*length)
+        return STATUS_OK;
     fill_block(stream);
     const size_t count = stream->filled;
     *bytes = stream->block;
@@ -112,6 +137,24 @@ enum status text_stream_read(struct text_stream *stream, const unsigned char **b
                : FAIL(error, stream->failure.status, "%s", stream->failure.text);
 }
 
+enum status text_stream_sample(struct text_stream *stream, struct text_stream **sample, bool *is_all,
+                               struct error *error) {
+    const unsigned char *bytes;
+    size_t length;
+    TRY(text_stream_read(stream, &bytes, &length, error));
+    stream->sampled = bytes;
+    stream->sampled_length = length;
+    *is_all = stream->ended;
+    if (!(*sample = malloc(sizeof **sample)))
+        return FAIL_NO_MEMORY(error);
+    **sample = (struct text_stream){.input = {.descriptor = -1, .copy = -1},
+                                    .ended = true,
+                                    .encoding = BYTES,
+                                    .sampled = bytes,
+                                    .sampled_length = length};
+    return STATUS_OK;
+}
+
 double text_stream_offset(const struct text_stream *stream) {
     return (double)stream->input.taken;
 }
@@ -123,4 +166,14 @@ void text_stream_close(struct text_stream *stream) {
     lookahead_close(&stream->input);
     text_free(&stream->decoded);
     free(stream);
+}
+
+const char *input_name(const char *path) {
+    return strcmp(path, "-") ? path : "standard input";
+}
+
+enum status input_locate(enum status status, const char *path, int64_t line, struct error *error) {
+    return status == STATUS_BAD_INPUT
+               ? FAIL(error, status, "%s:%lld: %s", input_name(path), (long long)line, error->text)
+               : status;
 }

@@ -62,10 +62,10 @@ enum status describe_esm(const json_t *config, struct model_description *d, stru
     const char *activation = config_string(config, "hidden_act", "gelu");
     const bool learned = !strcmp(positions, "absolute");
     TRY(config_size(config, "vocab_size", 0, INT32_MAX, &d->vocabulary, error));
-    const bool is_dna = d->vocabulary > KMER_TOKENIZER.word_count && d->vocabulary <= KMER_TOKENIZER.word_count + 64;
+    const bool is_dna = d->vocabulary > KMER_TOKENIZER.word_count; // either kind may have added tokens
     if (!learned && strcmp(positions, "rotary") != 0)
         return UNSUPPORTED(error, "the model has %.40s positions", positions);
-    if (!is_dna && (d->vocabulary < 33 || d->vocabulary > 64))
+    if (d->vocabulary < 33 || d->vocabulary > 2 * KMER_TOKENIZER.word_count)
         return UNSUPPORTED(error, "a vocabulary of %d tokens is neither amino acids nor 6-mers", d->vocabulary);
     d->family = is_dna ? (learned ? &NT1 : &NT2) : (learned ? &ESM1 : &ESM2);
     if (strcmp(activation, "gelu") != 0 &&

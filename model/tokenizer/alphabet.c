@@ -2,16 +2,19 @@
 #include "model/tokenizer/alphabet.h"
 
 #include <stddef.h>
+#include <string.h>
 
-const struct alphabet PROTEIN = {"protein", "LAGVSERTIDPKQNFYMHWCXBUZO", 'X', "residue", "an amino acid"};
-const struct alphabet DNA = {"dna", "ATCGN", 'N', "base", "a base"};
+const struct alphabet PROTEIN = {"protein",       "LAGVSERTIDPKQNFYMHWCXBUZO", 'X', "residue",
+                                 "an amino acid", "ACDEFGHIKLMNPQRSTVWY"};
+const struct alphabet DNA = {"dna", "ATCGN", 'N', "base", "a base", "ACGT"};
 
 struct cleaning alphabet_clean(const struct alphabet *alphabet, char *letters, int64_t length) {
     char kept[128] = {['U'] = 'T'};
     struct cleaning cleaning = {0};
-    for (const char *letter = alphabet->letters; *letter; letter++)
+    const int64_t plain = (int64_t)strspn(letters, alphabet->common); // as most sequences are, to their end
+    for (const char *letter = alphabet->letters; *letter && plain < length; letter++)
         kept[(int)*letter] = *letter;
-    for (int64_t i = 0; i < length; i++) {
+    for (int64_t i = plain; i < length; i++) {
         const char letter = kept[letters[i] & 127];
         if (!letter && !cleaning.replaced++) {
             cleaning.first_position = i + 1;

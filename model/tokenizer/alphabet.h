@@ -5,13 +5,14 @@
 #include <stdint.h>
 
 // Changes whenever the same record would be cleaned into other letters.
-#define CLEANING_VERSION "1"
+#define CLEANING_VERSION "2"
 
 struct alphabet {
     const char *name;    // as --alphabet has it
     const char *letters; // those that are kept
     char unknown;
     const char *unit, *letter_noun; // for messages: "residue", "an amino acid"
+    const char *common;             // the twenty amino acids, or the four bases
 };
 
 extern const struct alphabet PROTEIN, DNA;
@@ -24,6 +25,7 @@ struct cleaning {
 };
 
 // Replaces each letter that the alphabet lacks with its unknown letter, so that positions hold. In DNA, U becomes T.
+// A NUL follows the letters.
 struct cleaning alphabet_clean(const struct alphabet *alphabet, char *letters, int64_t length);
 
 // Counts the letters of many records. Starts zeroed.

@@ -1,6 +1,8 @@
 // From cleaned letters to a model's tokens.
 #pragma once
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "model/tokenizer/alphabet.h"
 
@@ -39,8 +41,15 @@ extern const struct tokenizer LETTER_TOKENIZER, KMER_TOKENIZER;
 // The numbers that all published protein models share. DNA models are given numbers in the same order, for timing.
 void vocabulary_usual(const struct tokenizer *tokenizer, struct vocabulary *vocabulary);
 
-// Reads a vocab.txt, which has to number every token that the tokenizer makes below `size`.
-enum status vocabulary_read(const char *path, const struct tokenizer *tokenizer, int32_t size,
+enum vocabulary_file { VOCABULARY_TEXT, TOKENIZER_JSON, ADDED_TOKENS, TOKENIZER_SETTINGS, VOCABULARY_FILES };
+
+// A path is empty if the model lacks that file. It has one of the first two at least.
+struct vocabulary_files {
+    char paths[VOCABULARY_FILES][PATH_MAX];
+};
+
+// The files have to number every token that the tokenizer makes below `size`, and to agree.
+enum status vocabulary_read(const struct vocabulary_files *files, const struct tokenizer *tokenizer, int32_t size,
                             struct vocabulary *vocabulary, struct error *error);
 
 // Whether the tokenizer can make a token with this number.

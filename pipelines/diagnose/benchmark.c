@@ -77,7 +77,7 @@ static enum status take_result(void *context, const struct result *result, struc
 static enum status run_engine(struct bench *bench, const int32_t *lengths, int kinds, int32_t sequences,
                               struct error *error) {
     const struct tokenizer *tokenizer = bench->model->description.family->tokenizer;
-    const char *common = tokenizer->alphabet == &DNA ? "ACGT" : "ACDEFGHIKLMNPQRSTVWY";
+    const char *common = tokenizer->alphabet->common;
     const struct receiver receiver = {take_result, .context = bench};
     uint64_t seed = 2;
     for (int32_t i = 0; i < sequences; i++) {

@@ -132,8 +132,8 @@ static void summarize(struct run *run, struct embed_summary *summary) {
     const struct embedding *d = &run->embedding;
     summary_conclude(&d->summary, run->observer);
     if (d->totals.repeated_ids)
-        run->observer->note("%s in the database repeat an earlier id; all are kept, and the ordinal tells them apart",
-                            as_things(d->totals.repeated_ids, "record").text);
+        run->observer->note("%s in the database repeat%s an earlier id; all are kept, and the ordinal tells them apart",
+                            as_things(d->totals.repeated_ids, "record").text, d->totals.repeated_ids == 1 ? "s" : "");
     if (d->totals.dropped_inputs)
         run->observer->notice("dropped %s of %s that this command did not name (%s%s); their vectors are kept, so "
                               "adding them again computes nothing",

@@ -53,8 +53,6 @@ static void open_chunk(struct loop *loop) {
     loop->fraction_read = chunk->fraction;
     for (const struct record *record = chunk->records; record; record = record->next)
         loop->work_read += record->work;
-    if (chunk->records)
-        summary_announce_ignored(chunk->records, chunk->ignored_lines, run->observer);
 }
 
 static enum status take_record(struct loop *loop, struct error *error) {

@@ -23,6 +23,13 @@ int64_t cleaner_limit(const struct reading *reading) {
     return reading->options.max_length ? reading->options.max_length : usual < MOST_LETTERS ? usual : MOST_LETTERS;
 }
 
+// A user who vouches for the alphabet needs no guess from the letters.
+unsigned cleaner_signs(const struct reading *reading) {
+    return reading->model.family->tokenizer->alphabet == &DNA ? DNA_SIGNS
+           : reading->options.alphabet                        ? ALL_SIGNS & ~SIGN_BIT(SIGN_NUCLEOTIDES)
+                                                              : ALL_SIGNS;
+}
+
 void reading_measure(const struct reading *reading, struct record *record) {
     XXH128_canonical_t hash;
     XXH128_canonicalFromHash(&hash,
@@ -45,7 +52,9 @@ static void note_stray(const struct alphabet *alphabet, unsigned char byte, int6
 static void judge_raw(const struct reading *reading, const struct record *draft, const struct sequence_record *raw,
                       struct error *note) {
     const struct alphabet *alphabet = reading->model.family->tokenizer->alphabet;
-    if (raw && raw->stray.line)
+    if (draft->note && !draft->usable)
+        error_format(note, STATUS_BAD_INPUT, "%s", draft->note);
+    else if (raw && raw->stray.line)
         note_stray(alphabet, raw->stray.byte, raw->stray.residue, raw->stray.line, note);
     else if (draft->length == 0)
         error_format(note, STATUS_BAD_INPUT, "the sequence is empty");
@@ -79,6 +88,8 @@ static void judge_cleaned(const struct reading *reading, struct record *draft, c
                      alphabet->unit, cleaning.first_position + (draft->start ? draft->start - 1 : 0));
     else if (draft->joined)
         error_format(note, STATUS_OK, "its header began in the middle of a line");
+    if (draft->note && !note->status)
+        error_format(note, STATUS_OK, "%s%s%s", draft->note, *note->text ? "; " : "", note->text);
 }
 
 static enum status check_alphabet(const struct cleaner *cleaner, struct error *error) {
@@ -134,7 +145,8 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
                    : reading->outputs.both_strands ? STRAND_BOTH
                    : draft.strand                  ? draft.strand
                                                    : STRAND_FORWARD;
-    if (!cleaner->released && draft.letters && !(raw && raw->stray.line))
+    const bool is_no_sequence = draft.note && !draft.usable && !(draft.signs & SIGN_BIT(SIGN_NUCLEIC_HEADER));
+    if (!cleaner->released && draft.letters && !(raw && raw->stray.line) && !is_no_sequence)
         census_add(&cleaner->census, draft.letters, raw ? raw->kept : draft.length);
     judge_raw(reading, &draft, raw, &note);
     if (!note.status) {
@@ -150,13 +162,16 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
     draft.note = *note.text ? note.text : NULL;
     if (!draft.usable)
         draft.letters = NULL, draft.work = 0, draft.beyond = false;
-    struct record *record = record_copy(&draft);
+    draft.remarks = cleaner->remarks.length ? cleaner->remarks.data : NULL;
+    cleaner->remarks.length = 0;
+    struct record *record = cleaner->remarks.failed ? NULL : record_copy(&draft);
     return record ? pass_on(cleaner, record, error) : FAIL_NO_MEMORY(error);
 }
 
 enum status cleaner_finish(struct cleaner *cleaner, enum status status, struct error *error) {
     const enum status released = cleaner->released ? STATUS_OK : release(cleaner, error);
     records_free(cleaner->held);
+    text_free(&cleaner->remarks);
     text_free(&cleaner->letters);
     return released == STATUS_OK ? status : released;
 }

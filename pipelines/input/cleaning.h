@@ -10,6 +10,7 @@ struct cleaner {
     int origin;
     double started; // when a pipe was opened, or 0 for a file
 
+    struct text remarks; // from the readers; they go on with the next record
     struct text letters;
     struct letter_census census;
     struct record *held, *last_held; // until the census is large enough
@@ -20,8 +21,12 @@ struct cleaner {
 // The most letters that a record may have.
 int64_t cleaner_limit(const struct reading *reading);
 
+// The set of signs that the inputs are searched for.
+unsigned cleaner_signs(const struct reading *reading);
+
 // `draft` has where the record is from, its length and its raw letters, which may be missing past the limit. `raw` is
-// the reader's record for a whole sequence, and NULL for a region.
+// the reader's record for a whole sequence, and NULL for a region. A draft that has a note and is not usable is skipped
+// with that note.
 enum status cleaner_take(struct cleaner *cleaner, struct record draft, const struct sequence_record *raw,
                          struct error *error);
 

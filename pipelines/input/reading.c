@@ -23,6 +23,8 @@ struct input {
     struct sequence_reader *reader;
     struct genome *genome;
     struct text fetched;
+    struct error first_fault; // among the regions
+    bool has_good_region;
 
     // The window being filled
     struct record draft;
@@ -56,6 +58,7 @@ static enum status emit_window(struct input *in, struct error *error) {
     draft.fingerprint = XXH3_64bits(draft.letters, draft.length);
     in->covered = draft.start + draft.length - 1;
     in->draft.joined = false; // told once
+    in->draft.signs = 0;
     in->draft.gaps = in->draft.final_stops = 0;
     return cleaner_take(&in->cleaner, draft, NULL, error);
 }
@@ -90,9 +93,15 @@ static enum status end_windows(struct input *in, struct error *error) {
 
 static struct record draft_of(const struct input *in, const struct sequence_record *raw) {
     note_offset(in->reading, sequence_reader_offset(in->reader));
-    in->reading->ignored_lines = sequence_reader_ignored_lines(in->reader);
-    return (struct record){
-        .id = raw->id, .description = raw->description, .line = raw->line, .path = in->path, .joined = raw->joined};
+    return (struct record){.id = raw->id,
+                           .description = raw->description,
+                           .note = *raw->findings.note ? raw->findings.note : NULL,
+                           .line = raw->line,
+                           .usable = !raw->findings.skips,
+                           .reread = raw->reread,
+                           .path = in->path,
+                           .joined = raw->joined,
+                           .signs = raw->findings.signs};
 }
 
 static enum status stream_letters(void *context, const struct sequence_record *raw, const char *letters, size_t count,
@@ -107,7 +116,9 @@ static enum status stream_letters(void *context, const struct sequence_record *r
 
 static enum status read_sequences(struct input *in, struct error *error) {
     const bool windowed = in->reading->window;
-    TRY(sequence_reader_open(in->path, cleaner_limit(in->reading), &in->reader, error));
+    const struct sequence_source source = {in->path, cleaner_limit(in->reading), cleaner_signs(in->reading),
+                                           in->reading->options.columns, &in->cleaner.remarks};
+    TRY(sequence_reader_open(source, &in->reader, error));
     if (windowed)
         sequence_reader_stream(in->reader, (struct letter_sink){.take = stream_letters, .context = in});
     for (const struct sequence_record *raw;; in->draft.id = NULL) {
@@ -126,28 +137,58 @@ static enum status read_sequences(struct input *in, struct error *error) {
 
 // Regions
 
-static enum status check_region(void *context, const struct region *region, struct error *error) {
-    const struct input *in = context;
+// Bad input here is the region's own fault.
+static enum status check_region(const struct input *in, const struct region *region, struct error *error) {
     int64_t length;
     TRY(genome_length(in->genome, region->contig, &length, error));
+    if (region->start < 1)
+        return FAIL(error, STATUS_BAD_INPUT, "the region starts before the first base of \"%.100s\"", region->contig);
+    if (region->stop < region->start)
+        return FAIL(error, STATUS_BAD_INPUT, "the end, %s, is not past the start", as_count(region->stop).text);
     if (region->stop > length)
         return FAIL(error, STATUS_BAD_INPUT, "the region ends at %s, past the end of \"%.100s\" at %s",
                     as_count(region->stop).text, region->contig, as_count(length).text);
     return STATUS_OK;
 }
 
+static enum status survey_region(void *context, const struct region *region, struct error *error) {
+    struct input *in = context;
+    const enum status status = check_region(in, region, error);
+    in->has_good_region |= status == STATUS_OK;
+    if (status != STATUS_OK && in->first_fault.status == STATUS_OK) {
+        in->first_fault = *error;
+        (void)input_locate(status, in->reading->options.bed, region->line, &in->first_fault); // the same status
+    }
+    return status == STATUS_BAD_INPUT ? STATUS_OK : status;
+}
+
+// An id is one word, whatever the BED file has for a contig.
+static enum status skip_region(struct input *in, struct record draft, struct error *error) {
+    const struct error fault = *error;
+    in->fetched.length = 0;
+    text_add(&in->fetched, draft.id, strcspn(draft.id, " "));
+    draft.id = in->fetched.data;
+    draft.note = fault.text;
+    draft.length = draft.start < 1 || draft.length < 0 ? 0 : draft.length;
+    draft.start = draft.start < 1 ? 1 : draft.start;
+    return in->fetched.failed ? FAIL_NO_MEMORY(error) : cleaner_take(&in->cleaner, draft, NULL, error);
+}
+
 static enum status take_region(void *context, const struct region *region, struct error *error) {
     struct input *in = context;
-    TRY(check_region(in, region, error));
-    note_offset(in->reading, region->line->offset);
+    note_offset(in->reading, region->offset);
     const struct record draft = {.id = region->contig,
                                  .description = BED_DESCRIPTION,
                                  .name = region->name,
-                                 .line = region->line->number,
+                                 .line = region->line,
                                  .length = region->stop - region->start + 1,
                                  .start = region->start,
                                  .strand = region->reverse ? STRAND_REVERSE : STRAND_FORWARD,
+                                 .reread = region->reread,
                                  .path = in->reading->options.bed};
+    const enum status status = check_region(in, region, error);
+    if (status != STATUS_OK)
+        return status == STATUS_BAD_INPUT ? skip_region(in, draft, error) : status;
     if (!in->reading->window && draft.length > cleaner_limit(in->reading))
         return cleaner_take(&in->cleaner, draft, NULL, error);
     begin_windows(in, draft);
@@ -159,13 +200,16 @@ static enum status take_region(void *context, const struct region *region, struc
     return end_windows(in, error);
 }
 
-// Unless the BED file is a pipe, all of it is checked before any of it is used.
+// Unless the BED file is a pipe, all of it is checked before any of it is used. Without one good region, it is
+// of another genome.
 static enum status read_regions(struct input *in, struct error *error) {
     const char *bed = in->reading->options.bed;
     TRY(genome_open(in->path, &in->genome, error));
     if (size_of(bed) >= 0)
-        TRY(bed_read(bed, check_region, in, error));
-    return bed_read(bed, take_region, in, error);
+        TRY(bed_read(bed, survey_region, in, NULL, error));
+    if (in->first_fault.status != STATUS_OK && !in->has_good_region)
+        return FAIL(error, STATUS_BAD_INPUT, "%s", in->first_fault.text);
+    return bed_read(bed, take_region, in, &in->cleaner.remarks, error);
 }
 
 // Inputs

@@ -1,6 +1,7 @@
 // Turns an input into cleaned records: whole sequences, windows or BED regions, by the rules of docs/input.md.
 #pragma once
 
+#include "io/table/sequences.h"
 #include "pipelines/setup/run_config.h"
 
 enum { MOST_SPAN_TOKENS = 262144, MOST_LETTERS = 1 << 24 };
@@ -9,10 +10,11 @@ enum { MOST_SPAN_TOKENS = 262144, MOST_LETTERS = 1 << 24 };
 struct input_options {
     char *const *paths;
     int count;
-    const char *bed;      // regions of the one input; may be NULL
-    const char *alphabet; // as the user vouches for it; may be NULL
-    int64_t max_length;   // 0 for the default
-    const char *database; // the one that has settled the model, so that no other is advised; may be NULL
+    const char *bed;                 // regions of the one input; may be NULL
+    const char *alphabet;            // as the user vouches for it; may be NULL
+    int64_t max_length;              // 0 for the default
+    struct sequence_columns columns; // of an input that is a table
+    const char *database;            // the one that has settled the model, so that no other is advised; may be NULL
     void (*advise)(char *message, size_t size); // completes a note that is to be stored; see base/error.h
 };
 
@@ -28,9 +30,8 @@ struct reading {
     void *context;
 
     // For the taker
-    double fraction;       // of all inputs, read by now; negative if unknown
-    int64_t ignored_lines; // above the current input's first header
-    bool is_slow;          // the input is a pipe that has been open for over a second
+    double fraction; // of all inputs, read by now; negative if unknown
+    bool is_slow;    // the input is a pipe that has been open for over a second
 };
 
 // Fails at once if an input cannot be read at all.

@@ -21,7 +21,7 @@ struct record_stream {
     struct chunk *open; // being filled; NULL only after the final one
     struct record **tail;
     size_t bytes;
-    bool sent_any, is_first; // of all chunks, and of the source's
+    bool sent_any;
     double sent_at;
 };
 
@@ -39,7 +39,6 @@ static enum status send(struct record_stream *stream, struct error *error) {
     if (next)
         memcpy(next->source, chunk->source, sizeof next->source);
     chunk->fraction = chunk->final && chunk->last ? 1 : stream->reading.fraction;
-    chunk->ignored_lines = stream->is_first && !stream->shard.count ? stream->reading.ignored_lines : 0;
     if (!queue_push(stream->chunks, chunk)) {
         free(next);
         return FAIL(error, STATUS_STOPPED, "stopped");
@@ -48,7 +47,6 @@ static enum status send(struct record_stream *stream, struct error *error) {
     stream->tail = next ? &next->records : NULL;
     stream->bytes = 0;
     stream->sent_any = true;
-    stream->is_first = false;
     stream->sent_at = system_seconds();
     return STATUS_OK;
 }
@@ -102,7 +100,6 @@ static enum status read_inputs(struct record_stream *stream, struct error *error
     stream->reading.context = stream;
     for (int i = 0;; i++) {
         reading_source(&stream->reading.options, i, stream->open->source);
-        stream->is_first = true;
         TRY(reading_run(&stream->reading, i, error));
         if (i == stream->reading.options.count - 1)
             return STATUS_OK;
@@ -176,8 +173,6 @@ record_stream_drain(struct record_stream *stream, struct input_summary *summary,
         struct chunk *chunk = record_stream_next(stream, 0.1);
         if (!chunk)
             continue;
-        if (chunk->records)
-            summary_announce_ignored(chunk->records, chunk->ignored_lines, observer);
         for (struct record *record; status == STATUS_OK && (record = chunk->records);) {
             chunk->records = record->next;
             summary_announce(summary, record, observer);

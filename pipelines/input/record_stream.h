@@ -12,8 +12,7 @@ struct chunk {
     bool final;                      // of all chunks
     const struct manifest *manifest; // with the last chunk of a shard
     struct error failure;            // what ended the reading after these records, unless STATUS_OK
-    int64_t ignored_lines;
-    double fraction; // of all inputs, read by now; negative if one is a pipe
+    double fraction;                 // of all inputs, read by now; negative if one is a pipe
 };
 
 void chunk_free(struct chunk *chunk);

@@ -4,13 +4,16 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "io/sequence/reader.h"
+#include "io/text/remarks.h"
+#include "io/text/stream.h"
 
 enum { MOST_WARNINGS = 10 };
 
 void summary_add(struct input_summary *summary, const struct record *record) {
     summary->read++;
     summary->joined += record->joined;
+    for (int sign = 0; record->signs >> sign; sign++)
+        summary->signs[sign] += record->signs >> sign & 1;
     if (!record->usable) {
         summary->skipped++;
         return;
@@ -26,12 +29,6 @@ void summary_add(struct input_summary *summary, const struct record *record) {
     summary->replaced += record->replaced;
     summary->replaced_records += record->replaced > 0;
     summary->work += record->work;
-}
-
-void summary_announce_ignored(const struct record *first, int64_t lines, const struct observer *observer) {
-    if (lines)
-        observer->note("%s: ignored %s of text above the first header", input_name(first->path),
-                       as_things(lines, "line").text);
 }
 
 static const char *token_unit(const struct input_summary *summary) {
@@ -54,6 +51,10 @@ void summary_warn_of_context(struct input_summary *summary, const struct record 
 
 void summary_announce(struct input_summary *summary, const struct record *record, const struct observer *observer) {
     const char *name = input_name(record->path);
+    bool has_new_sign = false;
+    for (int sign = 0; record->signs >> sign; sign++)
+        has_new_sign |= record->signs >> sign & 1 && !summary->signs[sign];
+    remarks_tell(record->remarks, observer->note);
     summary_add(summary, record);
     summary_warn_of_context(summary, record, observer);
     if (!record->usable && summary->skipped <= MOST_WARNINGS)
@@ -63,6 +64,8 @@ void summary_announce(struct input_summary *summary, const struct record *record
                 ? phrase_format(":%" PRId64 "-%" PRId64, record->start, record->start + record->length - 1).text
                 : "",
             record->note);
+    if (record->usable && has_new_sign)
+        observer->note("%s:%" PRId64 ": \"%.100s\": %s", name, record->line, record->id, record->note);
     if (record->joined && summary->joined == 1)
         observer->note("%s:%" PRId64 ": \"%.100s\" starts in the middle of a line, and is read as a new record", name,
                        record->line, record->id);
@@ -91,6 +94,10 @@ void summary_conclude(const struct input_summary *summary, const struct observer
     if (summary->skipped > MOST_WARNINGS)
         observer->note("%s more skipped; after embed, the view records has each one's line and cause",
                        as_count(summary->skipped - MOST_WARNINGS).text);
+    for (int sign = 0; sign < SIGN_COUNT; sign++) {
+        if (summary->signs[sign] > (summary->skipped <= MOST_WARNINGS))
+            observer->note("%s with %s", as_things(summary->signs[sign], "record").text, sign_name(sign));
+    }
     if (summary->joined > 1)
         observer->note("%s start in the middle of a line", as_things(summary->joined, "header").text);
     if (summary->gaps || summary->final_stops)
@@ -103,4 +110,8 @@ void summary_conclude(const struct input_summary *summary, const struct observer
                        as_things(summary->replaced_records, "record").text);
     if (summary->beyond_trained_length)
         tell_of_long_records(summary, observer);
+    if (summary->read && summary->skipped == summary->read)
+        observer->notice("no record could be embedded: %s skipped",
+                         summary->read > 1 ? phrase_format("all %s are", as_count(summary->read).text).text
+                                           : "the only one is");
 }

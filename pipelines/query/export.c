@@ -2,11 +2,11 @@
 #include "pipelines/query/export.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/system.h"
 #include "io/export/writer.h"
-#include "io/text/lines.h"
+#include "io/table/ids.h"
+#include "io/text/remarks.h"
 #include "pipelines/query/lookup.h"
 
 struct exporter {
@@ -14,7 +14,7 @@ struct exporter {
     struct lookup lookup;
     const char *inputs[3];
     struct writer *writer;
-    int64_t names, total;
+    int64_t total;
     double started;
 };
 
@@ -34,25 +34,25 @@ static enum status end_record(void *context, const struct entry *entry, struct e
     return writer_end_record(e->writer, entry, error);
 }
 
-// The name is the first word of the first cell, so a FASTA header or a table with ids in front will do.
-static enum status take_name(void *context, struct line *line, struct error *error) {
-    struct exporter *e = context;
-    char *rest = line->text, *name = line_field(&rest, '\t');
-    if (line->number == 1 && !strcmp(name, "id") && rest && !strncmp(rest, "ordinal\t", 8))
-        return STATUS_OK; // the titles of an exported table, even if a record is called id
-    if (*name == '>' && lookup_check(&e->lookup, name, error) != STATUS_OK)
-        name += 1 + strspn(name + 1, " ");
-    if (!*name)
-        return STATUS_OK;
-    const bool is_first = !e->names++, known = lookup_check(&e->lookup, name, error) == STATUS_OK;
-    if (!known && (*name == '#' || (is_first && (!strcasecmp(name, "id") || !strncasecmp(name, "id,", 3)))))
-        return STATUS_OK;
-    if (known && is_first && !strcasecmp(name, "id"))
-        e->observer->notice(
-            "warning: the list starts with \"%s\", which is a record's id, so it is not taken for a title", name);
-    if (!known && strstr(error->text, "has no id"))
-        name[strcspn(name, " ,;")] = 0;
-    return lookup_name(&e->lookup, name, error);
+// A name that is ambiguous, or has no vector, is known too.
+static bool is_known(void *context, const char *name) {
+    struct error cause;
+    return lookup_check(&((struct exporter *)context)->lookup, name, &cause) == STATUS_OK ||
+           !strstr(cause.text, "has no id");
+}
+
+static enum status take_name(void *context, const char *name, struct error *error) {
+    return lookup_name(&((struct exporter *)context)->lookup, name, error);
+}
+
+static enum status write_listed(struct exporter *e, const struct export_options *options, struct error *error) {
+    struct id_list list = {options->ids, options->column, is_known, take_name, .context = e};
+    const enum status status = ids_read(&list, error);
+    remarks_tell(list.remarks.data, e->observer->note);
+    remarks_tell(list.warnings.data, e->observer->notice);
+    text_free(&list.remarks);
+    text_free(&list.warnings);
+    return status;
 }
 
 static enum status write_all(struct exporter *e, const struct export_options *options, struct error *error) {
@@ -63,7 +63,7 @@ static enum status write_all(struct exporter *e, const struct export_options *op
         TRY(store_check_records(c->store, &counts, error));
     e->total = counts.done;
     e->lookup.left_out = counts.records - counts.done;
-    TRY(options->ids ? lines_read(options->ids, 1 << 21, take_name, e, error) : lookup_all(&e->lookup, error));
+    TRY(options->ids ? write_listed(e, options, error) : lookup_all(&e->lookup, error));
     if (!e->lookup.records)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no %s", options->ids ? options->ids : c->path,
                     options->ids ? "ids in it" : "vectors");

@@ -5,7 +5,8 @@
 
 struct export_options {
     const char *path;
-    const char *ids; // a file of names; NULL for all records
+    const char *ids;    // a file of names; NULL for all records
+    const char *column; // of that file; NULL to find it
     bool mean;
 };
 

@@ -4,12 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "io/sequence/reader.h"
-#include "io/table/mutations.h"
+#include "io/text/remarks.h"
 #include "pipelines/input/summary.h"
 #include "pipelines/score/marginals.h"
-
-#define AMINO_ACIDS "ACDEFGHIKLMNPQRSTVWY"
+#include "pipelines/score/numbering.h"
 
 const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT] = {"masked-marginals", "wt-marginals", "pseudo-perplexity"};
 
@@ -23,66 +21,58 @@ struct scorer {
     float (*log_p)[26];
 };
 
-// Checking the mutations
+// Choosing the positions
 
-static bool fits(const struct record *protein, const struct substitution *s, int64_t offset) {
-    return s->position >= offset && s->position - offset < protein->length &&
-           protein->letters[s->position - offset] == s->from;
-}
-
-// Finds the offset nearest to the given one at which all substitutions fit.
-static struct phrase suggest_offset(const struct scorer *scorer) {
-    const struct substitution *all = scorer->list.substitutions.items;
-    const int64_t given = scorer->options->offset;
-    int64_t best = INT64_MAX;
-    for (int64_t at = 0; at < scorer->wild_type->length; at++) {
-        const int64_t offset = all[0].position - at;
-        size_t fitting = 0;
-        while (fitting < scorer->list.substitutions.count && fits(scorer->wild_type, &all[fitting], offset))
-            fitting++;
-        if (fitting == scorer->list.substitutions.count &&
-            (best == INT64_MAX || llabs(offset - given) < llabs(best - given)))
-            best = offset;
-    }
-    return best == INT64_MAX ? phrase_format("no ‹offset› fits all the mutations, so check the sequence")
-                             : phrase_format("all the mutations fit with ‹offset› %" PRId64, best);
-}
-
-static enum status check_mutation(struct scorer *scorer, const struct mutation *mutation, struct error *error) {
-    const struct record *protein = scorer->wild_type;
-    const struct substitution *own = scorer->list.substitutions.items + mutation->first;
-    for (const struct substitution *s = own; s < own + mutation->count; s++) {
-        const int64_t at = s->position - scorer->options->offset;
-        if (at < 0 || at >= protein->length)
-            return FAIL(error, STATUS_BAD_INPUT, "position %" PRId64 " is outside the %s of the wild type; %s",
-                        s->position, as_things(protein->length, "residue").text, suggest_offset(scorer).text);
-        if (protein->letters[at] != s->from)
-            return FAIL(error, STATUS_BAD_INPUT, "the wild type has %c at position %" PRId64 ", not %c; %s",
-                        protein->letters[at], s->position, s->from, suggest_offset(scorer).text);
-        if (!strchr(PROTEIN.letters, s->to))
-            return FAIL(error, STATUS_BAD_INPUT, "%c is not an amino acid that the model knows", s->to);
-        for (const struct substitution *earlier = own; earlier < s; earlier++) {
-            if (earlier->position == s->position)
-                return FAIL(error, STATUS_BAD_INPUT, "it changes position %" PRId64 " twice", s->position);
-        }
-        scorer->wanted[at] = true;
-    }
+static enum status read_mutations(struct scorer *scorer, struct error *error) {
+    const struct score_options *options = scorer->options;
+    struct mutation_list *list = &scorer->list;
+    *list = (struct mutation_list){options->mutations,         options->column,           options->keeps_columns,
+                                   scorer->wild_type->letters, scorer->wild_type->length, .offset = options->offset};
+    TRY(mutations_read(list, error));
+    remarks_tell(list->remarks.data, scorer->loaded.observer->note);
+    TRY(numbering_check(list, error));
+    for (size_t i = 0; i < list->substitutions.all.count; i++)
+        scorer->wanted[list->substitutions.all.items[i].position - options->offset] = true;
     return STATUS_OK;
 }
 
-static enum status read_mutations(struct scorer *scorer, struct error *error) {
-    const char *path = scorer->options->mutations;
-    TRY(mutations_read(path, &scorer->list, error));
+static enum status choose_positions(struct scorer *scorer, struct error *error) {
+    const struct score_options *options = scorer->options;
+    const int64_t first = options->offset, last = first + scorer->wild_type->length - 1;
     scorer->wanted = calloc(scorer->wild_type->length, sizeof *scorer->wanted);
     if (!scorer->wanted)
         return FAIL_NO_MEMORY(error);
-    for (size_t i = 0; i < scorer->list.mutations.count; i++) {
-        const struct mutation *mutation = &scorer->list.mutations.items[i];
-        if (check_mutation(scorer, mutation, error) != STATUS_OK)
-            return FAIL(error, STATUS_BAD_INPUT, "%s:%" PRId64 ": %.60s: %s", input_name(path), mutation->line,
-                        mutation->name, error->text);
-    }
+    if (options->mutations)
+        return read_mutations(scorer, error);
+    if (options->has_range && (options->from < first || options->to > last))
+        return FAIL(error, STATUS_USAGE,
+                    "‹positions› goes outside the wild type, which is numbered %" PRId64 "-%" PRId64, first, last);
+    for (int64_t position = first; position <= last; position++)
+        scorer->wanted[position - first] =
+            !options->has_range || (position >= options->from && position <= options->to);
     return STATUS_OK;
+}
+
+static void tell_of_unscored(const struct scorer *scorer) {
+    static const char *const causes[CHANGE_UNREADABLE] = {
+        [CHANGE_STOP] = "a stop",
+        [CHANGE_INDEL] = "an insertion, deletion or frameshift",
+        [CHANGE_TO_X] = "a change to X, which may mean a stop",
+        [CHANGE_MISSING] = "an empty or unknown mutation",
+    };
+    const struct mutation_list *list = &scorer->list;
+    for (enum change change = CHANGE_STOP; change < CHANGE_UNREADABLE; change++) {
+        const struct mutation *first = NULL;
+        int64_t count = 0;
+        for (size_t i = 0; i < list->mutations.count; i++) {
+            if (list->mutations.items[i].change == change && !count++)
+                first = &list->mutations.items[i];
+        }
+        if (first)
+            scorer->loaded.observer->note("%s: no score for %s with %s; the first is \"%.40s\" on line %" PRId64,
+                                          input_name(list->path), as_things(count, "row").text, causes[change],
+                                          first->name, first->line);
+    }
 }
 
 // Scoring
@@ -110,21 +100,28 @@ static double log_ratio(const struct scorer *scorer, int64_t at, char to) {
 
 static enum status report_mutations(const struct scorer *scorer, struct error *error) {
     const struct score_options *options = scorer->options;
+    const struct substitution *all = scorer->list.substitutions.all.items;
     for (size_t i = 0; i < scorer->list.mutations.count; i++) {
         const struct mutation *mutation = &scorer->list.mutations.items[i];
-        double sum = 0;
+        struct score_row row = {mutation->name, mutation->change == CHANGE_SUBSTITUTIONS ? 0 : NAN,
+                                scorer->wild_type->beyond, scorer->list.other_titles.data, mutation->others};
         for (size_t j = mutation->first; j < mutation->first + mutation->count; j++)
-            sum += log_ratio(scorer, scorer->list.substitutions.items[j].position - options->offset,
-                             scorer->list.substitutions.items[j].to);
-        TRY(options->report(options->context, mutation->name, sum, scorer->wild_type->beyond, error));
+            row.value += log_ratio(scorer, all[j].position - options->offset, all[j].to);
+        TRY(options->report(options->context, &row, error));
     }
-    for (int64_t at = 0; !options->mutations && at < scorer->wild_type->length; at++) {
+    tell_of_unscored(scorer);
+    return STATUS_OK;
+}
+
+static enum status report_scan(const struct scorer *scorer, struct error *error) {
+    const struct score_options *options = scorer->options;
+    for (int64_t at = 0; at < scorer->wild_type->length; at++) {
         const char from = scorer->wild_type->letters[at];
-        for (const char *to = AMINO_ACIDS; *to; to++) {
+        for (const char *to = PROTEIN.common; *to && scorer->wanted[at]; to++) {
+            const struct phrase name = phrase_format("%c%" PRId64 "%c", from, at + options->offset, *to);
+            const struct score_row row = {name.text, log_ratio(scorer, at, *to), .beyond = scorer->wild_type->beyond};
             if (*to != from)
-                TRY(options->report(options->context,
-                                    phrase_format("%c%" PRId64 "%c", from, at + options->offset, *to).text,
-                                    log_ratio(scorer, at, *to), scorer->wild_type->beyond, error));
+                TRY(options->report(options->context, &row, error));
         }
     }
     return STATUS_OK;
@@ -135,8 +132,8 @@ static enum status report_perplexity(struct scorer *scorer, const struct record 
     TRY(predict(scorer, protein, error));
     for (int64_t at = 0; at < protein->length; at++)
         sum += scorer->log_p[at][protein->letters[at] - 'A'];
-    return scorer->options->report(scorer->options->context, protein->id, exp(-sum / (double)protein->length),
-                                   protein->beyond, error);
+    const struct score_row row = {protein->id, exp(-sum / (double)protein->length), .beyond = protein->beyond};
+    return scorer->options->report(scorer->options->context, &row, error);
 }
 
 static enum status take_protein(void *context, struct record *record, struct error *error) {
@@ -149,8 +146,7 @@ static enum status take_protein(void *context, struct record *record, struct err
         status = FAIL(error, STATUS_BAD_INPUT, "%s:%" PRId64 ": \"%.100s\": %s", input_name(record->path), record->line,
                       record->id, record->usable ? "this is a second record, and the wild type is one" : record->note);
     } else {
-        summary_add(&scorer->summary, record);
-        summary_warn_of_context(&scorer->summary, record, scorer->loaded.observer);
+        summary_announce(&scorer->summary, record, scorer->loaded.observer);
         scorer->wild_type = record;
         return STATUS_OK;
     }
@@ -173,10 +169,9 @@ static enum status perform(struct scorer *scorer, struct error *error) {
     TRY(reading_run(&reading, 0, error));
     if (!scorer->wild_type)
         return STATUS_OK;
-    if (options->mutations)
-        TRY(read_mutations(scorer, error));
+    TRY(choose_positions(scorer, error));
     TRY(predict(scorer, scorer->wild_type, error));
-    return report_mutations(scorer, error);
+    return options->mutations ? report_mutations(scorer, error) : report_scan(scorer, error);
 }
 
 enum status score(const struct score_options *options, const struct observer *observer, struct error *error) {

@@ -8,18 +8,28 @@ enum score_method { SCORE_MASKED, SCORE_WILDTYPE, SCORE_PERPLEXITY, SCORE_METHOD
 
 extern const char *const SCORE_METHOD_NAMES[SCORE_METHOD_COUNT];
 
+// A mutation and its score, or with SCORE_PERPLEXITY an id and its pseudo-perplexity.
+struct score_row {
+    const char *name;
+    double value;                      // NAN for a mutation that has none
+    bool beyond;                       // the protein is past the trained length
+    const char *other_titles, *others; // the input's other columns, each behind a tab; may be NULL
+};
+
 struct score_options {
     struct input_options inputs;
     struct request request;
     struct device_options devices;
     enum score_method method;
     const char *mutations; // a file; NULL for every substitution
-    int64_t offset;        // the number that the mutations give the first residue
-    int64_t mask_every;    // see `stride` in marginals.h
+    const char *column;    // of that file; NULL to find it
+    bool keeps_columns;
+    int64_t offset; // the number that the mutations give the first residue
+    bool has_range; // every substitution is wanted only from `from` to `to`, in that numbering
+    int64_t from, to;
+    int64_t mask_every; // see `stride` in marginals.h
 
-    // Gets each mutation and its score, or with SCORE_PERPLEXITY each id and its pseudo-perplexity. `beyond` says
-    // that the protein is past the trained length.
-    enum status (*report)(void *context, const char *name, double value, bool beyond, struct error *error);
+    enum status (*report)(void *context, const struct score_row *row, struct error *error);
     void *context;
 };
 

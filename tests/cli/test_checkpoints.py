@@ -153,3 +153,55 @@ def test_a_remembered_hash_does_not_outlive_its_bytes(tmp_path):
         time.sleep(0.5)
     overwrite_keeping_times(path, other)
     assert told() == hashlib.sha256(other.read_bytes()).hexdigest()
+
+
+TOKENS = ["<cls>", "<pad>", "<eos>", "<unk>", *LETTERS, ".", "-", "<null_1>", "<mask>"]
+
+
+def with_added_tokens(folder, added):
+    def add_rows(config, tensors):
+        config["vocab_size"] += len(added)
+        for name in ("esm.embeddings.word_embeddings.weight", "lm_head.bias"):
+            tensors[name] = np.concatenate([tensors[name], tensors[name][: len(added)]])
+
+    write(write_random_checkpoint(folder, edit=add_rows) / "vocab.txt", "\n".join(TOKENS))
+    write(folder / "added_tokens.json", json.dumps({token: 33 + i for i, token in enumerate(added)}))
+    return folder
+
+
+def test_added_tokens_change_nothing_unless_they_are_letters(embed, tmp_path):
+    embed(write(tmp_path / "b.fa", proteins([20])))
+    embed("b.fa", "-o", "more", "--model", with_added_tokens(tmp_path / "m", [f"<ptm{i}>" for i in range(33)]))
+    assert vectors("more") == vectors("b.sqlite")
+    assert "added token GGS" in refusal(with_added_tokens(tmp_path / "n", ["GGS"]), tmp_path)
+
+
+def test_two_lists_of_tokens_have_to_agree(tmp_path):
+    folder = write_random_checkpoint(tmp_path / "m")
+    write(folder / "vocab.txt", "\n".join(TOKENS))
+    numbers = {token: i for i, token in enumerate(TOKENS)} | {"L": 5, "A": 4}
+    write(folder / "tokenizer.json", json.dumps({"model": {"vocab": numbers}}))
+    assert "number the tokens differently" in refusal(folder, tmp_path)
+
+
+def test_nan_in_a_config_matters_only_where_it_is_used(embed, tmp_path):
+    def with_nan(key):
+        return write_random_checkpoint(tmp_path / key, edit=lambda c, _: c.update({key: np.nan, "x": [-np.inf, "NaN"]}))
+
+    embed(write(tmp_path / "b.fa", proteins([20])))
+    embed("b.fa", "-o", "other", "--model", with_nan("best_loss"))
+    assert vectors("other") == vectors("b.sqlite")
+    assert "layer_norm_eps" in refusal(with_nan("layer_norm_eps"), tmp_path)
+
+
+def test_a_lora_folder_names_its_base(tmp_path):
+    (tmp_path / "m").mkdir()
+    write(tmp_path / "m/adapter_config.json", json.dumps({"base_model_name_or_path": "lab/base"}))
+    assert "LoRA or other adapter for lab/base" in refusal(tmp_path / "m", tmp_path)
+
+
+def test_an_unknown_prefix_is_named(tmp_path):
+    def wrap(config, tensors):
+        tensors.update({f"model.backbone.{name}": tensors.pop(name) for name in list(tensors)})
+
+    assert 'unknown prefix "model.backbone.' in refusal(write_random_checkpoint(tmp_path / "m", edit=wrap), tmp_path)

@@ -144,13 +144,9 @@ def test_ways_of_saving_a_bed_file(text, embed_dna, tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("chr1\t990\t1001", 'past the end of "chr1" at 1,000'),
-        ("1\t0\t5", "did you mean chr1?"),
         ("chr1\t5", "needs a contig, a start and an end"),
-        ("chr1\t-1\t5", "whole numbers"),
         ("chr1\t1.5\t500", "whole numbers"),
         ("chr1\t1e+02\t500", "scipen"),
-        ("chr1\t5\t5", "not past the start"),
         ("chr1\t1\t5\tx\t0\tplus", "strand"),
     ],
 )
@@ -158,6 +154,23 @@ def test_a_bad_bed_line_is_named_before_any_work(line, cause, tiny_dna, tmp_path
     bed = write(tmp_path / "r.bed", BED + line)
     stderr = run("embed", write(tmp_path / "g.fa", GENOME), "--bed", bed, "--model", tiny_dna, status=3).stderr
     assert "r.bed:6: " in stderr and cause in stderr and not os.path.exists("g.sqlite")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("chr1\t990\t1001", 'past the end of "chr1" at 1,000'),
+        ("1\t0\t5", "did you mean chr1?"),
+        ("chr1\t-1\t5", "before the first base"),
+        ("chr1\t5\t5", "not past the start"),
+    ],
+)
+def test_a_bad_region_is_skipped_unless_all_are_bad(line, cause, tiny_dna, tmp_path):
+    command = "embed", write(tmp_path / "g.fa", GENOME), "--model", tiny_dna, "--bed"
+    assert cause in run(*command, write(tmp_path / "one.bed", line), status=3).stderr
+    assert not os.path.exists("g.sqlite")
+    stderr = run(*command, write(tmp_path / "r.bed", BED + line)).stderr
+    assert "r.bed:6: skipped" in stderr and cause in stderr and len(vectors("g.sqlite")) == 3
 
 
 def test_the_reverse_strand_has_its_rows_in_genome_order(embed_dna, tmp_path):

@@ -2,6 +2,8 @@
 
 In format-1-runs.tar.gz, the model is the `tiny` one and the input is RECORDS. `killed` is a run that was
 killed while it waited for the last record, with its write-ahead log. `s0` and `s1` are shards.
+
+format-1-cleaning.tar.gz has a database for each of MISREAD, from the same model.
 """
 
 import contextlib
@@ -16,6 +18,7 @@ from support import ROOT, pooled, proteins, query, run, run_json, table, write
 from test_database import assert_views
 
 RECORDS = proteins([20, 300, 30, 2100, 40, 50])
+MISREAD = ["a01-signal-labels.fa", "a02-description.pir", "a03-placeholders.fa", "b01-mask.fa", "b05-quotes-commas.fa"]
 FLAGS = ["--pool", "mean,max", "--context", "full"]
 
 
@@ -78,3 +81,19 @@ def test_shards_of_format_1_merge(embed, tmp_path):
     run("merge", "-o", "merged", "s0", "s1")
     embed(write(tmp_path / "a.fa", RECORDS), "-o", "fresh", *FLAGS, "--per-residue", "--layers", 0)
     assert_alike("merged", "fresh")
+
+
+@pytest.mark.parametrize("name", MISREAD)
+def test_what_the_first_input_rules_misread_is_corrected(name, embed, tmp_path):
+    def found(database):
+        return query(database, "SELECT id, length, status, seq_hash FROM records")
+
+    unpack("format-1-cleaning")
+    database, source = f"{name}.sqlite", shutil.copy(ROOT / "tests/cli/cases" / name, tmp_path)
+    query(database, "UPDATE inputs SET path = ?", source)  # where the file is now
+    more = write(tmp_path / "more.fa", proteins([25]))
+    embed(source, more, "-o", "fresh")
+    assert found(database) != found("fresh")[:-1]
+    embed(source, "-o", database)
+    assert embed(more, "-o", database)["embedded"] == 1
+    assert found(database) == found("fresh") and run_json("info", database, "--verify")["complete"]

@@ -174,7 +174,7 @@ def test_dna_is_refused_by_the_file(embed, tiny, tmp_path):
         (b"", "no records"),
         (b"\n\n", "no records"),
         (b"MKLVEF\n", "header"),
-        (b"id,sequence\na,MKLV\n", "not a FASTA"),
+        (b"id,heavy\na,MKLV\n", "--sequence-column"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r>", "binary"),
         (b"@r\nMKLV\n", "'+'"),
         (b"@r\nMKLV\n+\nII\n", "differ in length"),
@@ -217,8 +217,14 @@ def test_damaged_compression_keeps_finished_rows(damage, embed, tmp_path):
     assert vectors("a.sqlite") == vectors("whole.sqlite") and run_json("info", "a.sqlite")["complete"]
 
 
+def large_gzip(text):
+    """Comments above the second record make it too large to be held, so that it is unpacked twice."""
+    return gzip.compress(text.replace(b">p1\n", (b";" * 999 + b"\n") * 17000 + b">p1\n"))
+
+
 PACKERS = {
     "gzip": gzip.compress,
+    "large gzip": large_gzip,
     "members": lambda text: b"".join(gzip.compress(text[i : i + 200000]) for i in range(0, len(text), 200000)),
     "bgzip": bgzip,
 }
@@ -246,14 +252,15 @@ def test_a_flipped_bit_stores_nothing_garbled(form, piped, embed, tiny, tmp_path
         assert vectors(f"db{at}") == vectors("whole.sqlite") and run_json("info", f"db{at}")["complete"]
 
 
-def test_a_download_that_ends_in_zeros_is_not_taken_for_a_cut_one(tiny, tmp_path):
-    packed = gzip.compress(fasta(proteins([1000] * 500)).encode())
+@pytest.mark.parametrize("pack", [gzip.compress, large_gzip])
+def test_a_download_that_ends_in_zeros_is_not_taken_for_a_cut_one(pack, tiny, tmp_path):
+    packed = pack(fasta(proteins([1000] * 500)).encode())
     stderr = run("embed", write(tmp_path / "a.gz", packed[:-3000] + bytes(3000)), "--model", tiny, status=3).stderr
     assert "damaged" in stderr and os.listdir() == ["a.gz"]
 
 
 def test_a_pipe_that_cannot_be_read_ahead_still_streams(tiny):
-    packed = gzip.compress(fasta(proteins([1000] * 500)).encode())
+    packed = large_gzip(fasta(proteins([1000] * 500)).encode())
     command, env = ["check", "-", "--model", tiny], {"TMPDIR": "/nowhere"}
     assert run_json(*command, input=packed, env=env)["read"] == 500
     assert "may be garbled" in run(*command, input=flipped(packed, len(packed) - 6), env=env, status=3).stderr

@@ -1,5 +1,6 @@
-// Fuzzes config.json. A description that is accepted must be one that the back ends run.
+// Fuzzes config.json and the vocabulary's files. A description that is accepted must be one that the back ends run.
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/backend.h"
 #include "model/description.h"
@@ -8,7 +9,14 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     struct model_description d;
     struct error error;
-    if (description_read(memory_file(bytes, size), &d, &error) == STATUS_OK &&
+    static struct vocabulary vocabulary;
+    struct vocabulary_files files = {0};
+    const char *path = memory_file(bytes, size);
+    memcpy(files.paths[size % 2], path, strlen(path));
+    if (vocabulary_read(&files, &LETTER_TOKENIZER, 33, &vocabulary, &error) == STATUS_OK &&
+        (vocabulary.mask < 0 || vocabulary.mask >= 33))
+        abort();
+    if (description_read(path, &d, &error) == STATUS_OK &&
         (d.layers > MOST_LAYERS || !backend_supports_head_size(d.head_size) || !(d.norm_epsilon > 0)))
         abort();
     return 0;

@@ -25,7 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     struct sequence_reader *reader;
     const struct sequence_record *record;
     struct error error;
-    if (sequence_reader_open(memory_file(bytes, size), 20, &reader, &error) != STATUS_OK)
+    const struct sequence_source source = {memory_file(bytes, size), 20, size % 5 ? ALL_SIGNS : DNA_SIGNS,
+                                           .columns = {size % 7 ? NULL : "1", size % 7 ? NULL : "2"}};
+    if (sequence_reader_open(source, &reader, &error) != STATUS_OK)
         return 0;
     int64_t streamed = 0;
     if (size % 2)
