@@ -1,8 +1,6 @@
 // Adds the records up as they are read.
 #include "pipelines/diagnose/check.h"
 
-#include <stdlib.h>
-
 #include "kernels/cpu/cpu.h"
 
 struct checker {
@@ -11,10 +9,9 @@ struct checker {
     double started, shown; // the second is a share of the inputs
 };
 
-static enum status show_progress(void *context, struct record *record, double fraction, struct error *error) {
+static enum status show_progress(void *context, const struct record *record, double fraction, struct error *error) {
     struct checker *c = context;
-    (void)error;
-    free(record);
+    (void)record, (void)error;
     if (fraction != c->shown || c->summary->read % 1000 == 0)
         c->observer->progress(&(struct progress){as_things(c->summary->read, "record").text, c->shown = fraction,
                                                  (system_seconds() - c->started) * (1 / fraction - 1)});

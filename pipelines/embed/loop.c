@@ -67,7 +67,8 @@ static enum status take_record(struct loop *loop, struct error *error) {
     loop->path = record->path;
     if (record->sequence && !copied) {
         loop->letters_asked += record->length;
-        return engine_put(run->engine, record_sequence(record), NULL, error); // it is not full, so nothing is delivered
+        return engine_put(run->engine, record_sequence(record, record), NULL,
+                          error); // it is not full, so nothing is delivered
     }
     free(record);
     return STATUS_OK;

@@ -18,6 +18,10 @@ struct record_stream {
     struct queue *chunks;
     atomic_int users; // the last one frees it
 
+    // Drained records go back to the reader's thread, since freeing them on another would contend with its malloc.
+    _Atomic(struct record *) returned;
+    struct record *spent;
+
     struct chunk *open; // being filled; NULL only after the final one
     struct record **tail;
     size_t bytes;
@@ -53,6 +57,9 @@ static enum status send(struct record_stream *stream, struct error *error) {
 
 static enum status take(void *context, struct record *record, struct error *error) {
     struct record_stream *stream = context;
+    struct record *spent = stream->spent ? stream->spent : atomic_exchange(&stream->returned, NULL);
+    stream->spent = spent ? spent->next : NULL;
+    free(spent);
     *stream->tail = record;
     stream->tail = &record->next;
     stream->bytes += record_bytes(record);
@@ -117,6 +124,8 @@ static void release(struct record_stream *stream) {
         return;
     queue_destroy(stream->chunks, release_chunk);
     chunk_free(stream->open);
+    records_free(stream->returned);
+    records_free(stream->spent);
     manifest_free(&stream->split.manifest);
     free(stream);
 }
@@ -162,10 +171,11 @@ struct chunk *record_stream_next(struct record_stream *stream, double seconds) {
     return queue_pop(stream->chunks, seconds);
 }
 
-enum status
-record_stream_drain(struct record_stream *stream, struct input_summary *summary, const struct observer *observer,
-                    enum status (*visit)(void *context, struct record *record, double fraction, struct error *error),
-                    void *context, struct error *error) {
+enum status record_stream_drain(struct record_stream *stream, struct input_summary *summary,
+                                const struct observer *observer,
+                                enum status (*visit)(void *context, const struct record *record, double fraction,
+                                                     struct error *error),
+                                void *context, struct error *error) {
     enum status status = STATUS_OK;
     for (bool final = false; !final && status == STATUS_OK;) {
         if (observer->stop_requested())
@@ -173,11 +183,11 @@ record_stream_drain(struct record_stream *stream, struct input_summary *summary,
         struct chunk *chunk = record_stream_next(stream, 0.1);
         if (!chunk)
             continue;
-        for (struct record *record; status == STATUS_OK && (record = chunk->records);) {
-            chunk->records = record->next;
+        for (const struct record *record = chunk->records; status == STATUS_OK && record; record = record->next) {
             summary_announce(summary, record, observer);
             status = visit(context, record, chunk->fraction, error);
         }
+        chunk->records = atomic_exchange(&stream->returned, chunk->records); // any that the reader has not taken
         if (status == STATUS_OK && (status = chunk->failure.status) != STATUS_OK)
             *error = chunk->failure;
         final = chunk->final;

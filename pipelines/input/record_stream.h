@@ -26,12 +26,13 @@ enum status record_stream_start(const struct input_options *options, const struc
 // NULL if no chunk comes within `seconds`.
 struct chunk *record_stream_next(struct record_stream *stream, double seconds);
 
-// Announces each record that is still to come in the summary. `visit` then takes it over, and is told the share
+// Announces each record that is still to come in the summary. `visit` then looks at it, and is told the share
 // of the inputs that has been read.
-enum status
-record_stream_drain(struct record_stream *stream, struct input_summary *summary, const struct observer *observer,
-                    enum status (*visit)(void *context, struct record *record, double fraction, struct error *error),
-                    void *context, struct error *error);
+enum status record_stream_drain(struct record_stream *stream, struct input_summary *summary,
+                                const struct observer *observer,
+                                enum status (*visit)(void *context, const struct record *record, double fraction,
+                                                     struct error *error),
+                                void *context, struct error *error);
 
 // Does not wait for a thread that is stuck on a silent pipe. Records point into the stream, so they go first.
 void record_stream_close(struct record_stream *stream);

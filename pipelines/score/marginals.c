@@ -60,7 +60,7 @@ static enum status put_copy(struct scan *scan, int64_t copy, const struct receiv
     struct record *record = record_copy(scan->marginals->protein);
     if (!record)
         return FAIL_NO_MEMORY(error);
-    struct sequence sequence = record_sequence(record);
+    struct sequence sequence = record_sequence(record, record);
     sequence.picks = malloc(sizeof *sequence.picks * (record->length / scan->stride + 1));
     if (!sequence.picks) {
         free(record);

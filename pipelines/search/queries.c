@@ -53,7 +53,7 @@ static enum status load_model(struct query_embedder *e, struct error *error) {
     return check_settings(e, error);
 }
 
-static enum status put_query(struct query_embedder *e, struct record *record, struct error *error) {
+static enum status put_query(struct query_embedder *e, const struct record *record, struct error *error) {
     const int64_t start = record->start ? record->start : 1;
     const struct entry entry = {
         .id = record->id, .start = start, .stop = start + record->length - 1, .beyond = record->beyond};
@@ -66,18 +66,15 @@ static enum status put_query(struct query_embedder *e, struct record *record, st
     if (!query)
         return FAIL_NO_MEMORY(error);
     *query = (struct query){vector, record->line};
-    struct sequence sequence = record_sequence(record);
+    struct sequence sequence = record_sequence(record, query);
     sequence.letters = memcpy(query->letters, record->letters, record->length);
-    sequence.owner = query;
     return engine_put(e->loaded.engine, sequence, &(struct receiver){take_vector, show_progress, e}, error);
 }
 
-static enum status take_record(void *context, struct record *record, double fraction, struct error *error) {
+static enum status take_record(void *context, const struct record *record, double fraction, struct error *error) {
     struct query_embedder *e = context;
     e->fraction = fraction;
-    const enum status status = record->usable ? put_query(e, record, error) : STATUS_OK;
-    free(record);
-    return status;
+    return record->usable ? put_query(e, record, error) : STATUS_OK;
 }
 
 enum status queries_await(struct query_embedder *e, struct error *error) {

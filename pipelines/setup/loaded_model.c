@@ -70,7 +70,7 @@ struct interrupt observer_interrupt(const struct observer *observer) {
     return (struct interrupt){stop_requested, (void *)observer};
 }
 
-struct sequence record_sequence(struct record *record) {
+struct sequence record_sequence(const struct record *record, void *owner) {
     return (struct sequence){record->letters, record->length, record->tokens, record->strand == STRAND_REVERSE,
-                             .owner = record};
+                             .owner = owner};
 }

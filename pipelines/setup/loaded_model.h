@@ -41,5 +41,5 @@ void loaded_model_close(struct loaded_model *loaded);
 // What stops an engine or a back end when the observer asks for that.
 struct interrupt observer_interrupt(const struct observer *observer);
 
-// The engine takes the record over.
-struct sequence record_sequence(struct record *record);
+// The engine frees `owner`, which has to hold the letters until then.
+struct sequence record_sequence(const struct record *record, void *owner);

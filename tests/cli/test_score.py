@@ -64,8 +64,24 @@ def test_separate_columns(text, score):
 
 @pytest.mark.parametrize(
     "change",
-    "K2* K2X K2- K2_ K2stop K2del ΔK2 p.Lys2Ter p.Lys2AlafsTer5 p.Lys2_Val4del p.Lys2_Leu3insGly p.Lys2delinsAla "
-    "p.Lys2dup p.Met1? M1A:K2* NA".split(),
+    [
+        "K2*",
+        "K2X",
+        "K2-",
+        "K2_",
+        "K2stop",
+        "K2del",
+        "ΔK2",
+        "p.Lys2Ter",
+        "p.Lys2AlafsTer5",
+        "p.Lys2_Val4del",
+        "p.Lys2_Leu3insGly",
+        "p.Lys2delinsAla",
+        "p.Lys2dup",
+        "p.Met1?",
+        "M1A:K2*",
+        "NA",
+    ],
 )
 def test_what_has_no_score_is_counted(change, score):
     done = score(f"M1A\n{change}\nV4W")

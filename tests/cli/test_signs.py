@@ -91,7 +91,7 @@ def test_real_sequences_are_left_alone(read):
         f"{W}\n{'EAAAK' * 4}",
         f"{W}\n{W.lower()}",
         f"{W[:9]}{W[9:].lower()}\n{A}",
-        *"GTTGT NAN NA ALAALA SER MET HHHHHH GATTACA YGGFM MKUO".split(),
+        *["GTTGT", "NAN", "NA", "ALAALA", "SER", "MET", "HHHHHH", "GATTACA", "YGGFM", "MKUO"],
     ]
     found, messages = read(records_of(texts))
     assert found == read(records_of(text.replace("\n", "").upper() for text in texts))[0]
