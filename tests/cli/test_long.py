@@ -120,7 +120,9 @@ def test_search_across_rules(embed, source, tmp_path):
 
 def test_search_takes_a_context_and_says_how_to_redo_long_records(embed, source):
     embed(source, "-o", "my db", "--context", "full")
-    same, other = (run("search", "my db", source, "-k", 1, *flags) for flags in ([], ["--context", "auto"]))
+    same, other = (
+        run("search", "my db", source, "-k", 1, "--device=cpu", *flags) for flags in ([], ["--context", "auto"])
+    )
     exact = [[float(row["score"]) > 0.99999 for row in table(done.stdout)] for done in (same, other)]
     assert exact == [[True] * 6, [n <= 2044 for n in LENGTHS]]
     assert "concerns 2 of the targets and 2 of the queries" in other.stderr and "concerns" not in same.stderr
