@@ -176,6 +176,6 @@ enum status hub_download(struct snapshot *snapshot, struct hub_request *request,
     const bool moves_main = !*snapshot->commit || !*hub_main(snapshot->repo).commit;
     memcpy(snapshot->commit, metadata.commit, sizeof snapshot->commit);
     TRY(store_locked(snapshot, request->file, &http, &metadata, error));
-    return moves_main && strcmp(hub_main(snapshot->repo).commit, snapshot->commit) ? hub_set_main(snapshot, error)
-                                                                                   : STATUS_OK;
+    return moves_main && strcmp(hub_main(snapshot->repo).commit, snapshot->commit) != 0 ? hub_set_main(snapshot, error)
+                                                                                        : STATUS_OK;
 }

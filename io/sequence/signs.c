@@ -425,7 +425,8 @@ static const struct {
 
 void signs_examine(struct suspect *suspect, unsigned wanted, struct findings *findings) {
     suspect->kinds = kinds_in(suspect->text, suspect->length);
-    findings->signs = findings->note[0] = 0;
+    findings->signs = 0;
+    findings->note[0] = 0;
     findings->skips = findings->repaired = false;
 #pragma GCC unroll 16
     for (int sign = 0; sign < SIGN_COUNT; sign++) {
@@ -440,7 +441,7 @@ void signs_examine(struct suspect *suspect, unsigned wanted, struct findings *fi
         const size_t used = findings->skips ? 0 : strlen(findings->note);
         const int64_t before = at > suspect->text && at[-1] != '\n' ? count_of(suspect->text, at, CAPITALS SMALL) : 0;
         (void)snprintf(findings->note + used, sizeof findings->note - used, "%s%s (line %lld%s)", used ? "; " : "",
-                       SIGNS[sign].message, (long long)(suspect->line + count_of(suspect->text, at, "\n")),
+                       SIGNS[sign].message, (long long)suspect->line + count_of(suspect->text, at, "\n"),
                        before ? phrase_format(", after residue %lld", (long long)before).text
                               : ""); // a long one is cut
         suspect->kinds = kinds_in(suspect->text, suspect->length);

@@ -168,7 +168,7 @@ static enum status read_regions(struct bed *bed, region_visitor *visit, void *co
 
 enum status bed_read(const char *path, region_visitor *visit, void *context, struct text *remarks,
                      struct error *error) {
-    struct bed bed = {.table = {path, {judge, .is_loose = true}, remarks}, .name = NO_COLUMN};
+    struct bed bed = {.table = {path, {judge, .is_loose = true}, .remarks = remarks}, .name = NO_COLUMN};
     const enum status status = read_regions(&bed, visit, context, error);
     table_close(&bed.table);
     return status;

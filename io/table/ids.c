@@ -151,7 +151,7 @@ static enum status read_all(struct reader *r, struct error *error) {
 }
 
 enum status ids_read(struct id_list *list, struct error *error) {
-    struct reader r = {list, .table = {list->path, {judge, &r, .is_list = !list->column}, &list->remarks}};
+    struct reader r = {list, .table = {list->path, {judge, &r, .is_list = !list->column}, .remarks = &list->remarks}};
     const enum status status = read_all(&r, error);
     table_close(&r.table);
     text_free(&r.line);

@@ -299,7 +299,7 @@ enum status mutations_read(struct mutation_list *list, struct error *error) {
         access(path, F_OK) != 0)
         return FAIL(error, STATUS_USAGE,
                     "‹mutations› takes a file; to type them, use: echo %s | fatseq score ... ‹mutations› -", path);
-    struct reader r = {list, .table = {path, {judge, &r}, &list->remarks}};
+    struct reader r = {list, .table = {path, {judge, .context = &r}, .remarks = &list->remarks}};
     const enum status status = read_all(&r, error);
     table_close(&r.table);
     text_free(&r.name);

@@ -77,7 +77,7 @@ static enum status find_columns(struct sequence_table *t, struct error *error) {
 
 enum status sequence_table_open(struct sequence_table *table, const char *path, struct text_stream *stream,
                                 struct sequence_columns named, struct text *remarks, struct error *error) {
-    *table = (struct sequence_table){.table = {path, {judge, table}, remarks}, .named = named};
+    *table = (struct sequence_table){.table = {path, {judge, .context = table}, .remarks = remarks}, .named = named};
     TRY(table_open(&table->table, stream, error));
     return table->table.titles.count || named.sequence ? find_columns(table, error) : STATUS_OK;
 }

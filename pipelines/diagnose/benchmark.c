@@ -54,7 +54,7 @@ static enum status start_engine(struct bench *bench, struct backend_config confi
                                     {POOL_MEAN},
                                     rows,
                                     .precision = config.precision,
-                                    .context = {CONTEXT_FULL}};
+                                    .context = {.kind = CONTEXT_FULL}};
     engine_close(bench->engine);
     TRY(engine_start(bench->model, &outputs, &(struct engine_options){{1, {config.device}, ""}, tokens, config},
                      &bench->engine, error));

@@ -1,6 +1,7 @@
 // Decides for each record whether it is skipped, and for each input whether it suits the model.
 #include "pipelines/input/cleaning.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -150,6 +151,7 @@ enum status cleaner_take(struct cleaner *cleaner, struct record draft, const str
         census_add(&cleaner->census, draft.letters, raw ? raw->kept : draft.length);
     judge_raw(reading, &draft, raw, &note);
     if (!note.status) {
+        assert(draft.letters);
         cleaner->letters.length = 0;
         text_add(&cleaner->letters, draft.letters, draft.length);
         if (cleaner->letters.failed)

@@ -2,6 +2,7 @@
 // results.
 #include "pipelines/shard/merge.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -96,6 +97,7 @@ static enum status read_ahead(struct merger *m, int shard, struct error *error) 
         store_shard_pack(store, m->first_runs[shard], &m->repeats, room, &reader->next, &m->packed, error);
     store_close(store);
     TRY(status);
+    assert(m->packed.length > 0);
     reader->size = m->packed.length;
     reader->taken = 0;
     if (!(reader->ahead = malloc(reader->size)))
