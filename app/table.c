@@ -22,11 +22,12 @@ const struct command COMMANDS[] = {
      "It gives per-residue rows if the database has them, and otherwise the windows that overlap it.\n",
      "get proteins.sqlite Q8WZ42:1000-1100 --mean", 2, INT_MAX, CHOOSING | WITH(PER_RESIDUE) | WITH(MEAN) | WITH(JSON),
      command_get},
-    {"export", "DB -o FILE", "write the vectors as .npy, .tsv, .h5 or .safetensors",
-     "X.npy and X.safetensors come with X.ids.tsv, which has a line for each row.\n",
+    {"export", "DB -o FILE", "write the vectors as .npy, .tsv, .h5, .safetensors or .pt",
+     "X.npy and X.safetensors come with X.ids.tsv, which has a line for each row. With --format esm, FILE is a\n"
+     "folder, which gets a .pt file for each record, as from esm-extract.\n",
      "export proteins.sqlite -o proteins.npy", 1, 1,
-     CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(IDS) | WITH(ID_COLUMN) | WITH(MEAN) | WITH(ALLOW_INCOMPLETE) |
-         WITH(QUIET),
+     CHOOSING | WITH(OUTPUT) | WITH(PER_RESIDUE) | WITH(FORMAT) | WITH(KEYS) | WITH(IDS) | WITH(ID_COLUMN) |
+         WITH(MEAN) | WITH(ALLOW_INCOMPLETE) | WITH(QUIET),
      command_export},
     {"search", "DB (QUERIES | --id ID)", "find the nearest records, exactly",
      "QUERIES is another database, or a sequence file, which is embedded with the database's settings unless "
@@ -67,8 +68,9 @@ const struct command COMMANDS[] = {
      SHAPING | COMPUTING, command_slurm_task},
     {"slurm merge", "DB", "what the merging job runs", "It removes the shards once the result is verified.\n",
      "slurm merge big.sqlite", 1, 1, 0, command_slurm_merge},
-    {"merge", "-o DB SHARD...", "join the databases of embed --shard into one",
-     "It changes no shard. After a stop, the same command goes on.\n",
+    {"merge", "-o DB DATABASE...", "join databases into one",
+     "They are all the shards of one embed --shard, or finished databases with the same settings. It changes none of\n"
+     "them. After a stop, the same command goes on.\n",
      "merge -o proteins.sqlite proteins.*-of-8.sqlite", 1, INT_MAX, WITH(OUTPUT) | WITH(QUIET), command_merge},
     {"models", "[fetch MODEL]", "list the models, or download one", "fetch prints the folder that the model is in.\n",
      "models fetch esm2-35m", 0, 2, WITH(JSON) | WITH(QUIET), command_models},

@@ -28,6 +28,7 @@ struct writer {
     enum format format;
     struct table_shape shape;
     bool per_residue;
+    enum keys keys;
     struct draft file, labels;
     struct text text; // lines on their way out, or for HDF5 a record's values
     int64_t rows;
@@ -136,12 +137,9 @@ static enum status open_hdf5(struct writer *w, const struct settings *settings, 
     return written ? STATUS_OK : hdf5_failure(w, error);
 }
 
-// A name that would be empty or taken gets the ordinal. An id's own '@' is encoded, so that makes it unique.
+// A name that would be empty or taken gets the ordinal.
 static enum status add_dataset(struct writer *w, const struct entry *entry, struct error *error) {
-    w->name.length = 0;
-    text_add_cell(&w->name, entry->id, strcmp(entry->id, ".") ? "/@" : ".");
-    if (entry->is_region)
-        text_printf(&w->name, ":%" PRId64 "-%" PRId64, entry->start, entry->stop);
+    name_record(&w->name, entry, w->keys);
     if (!w->name.failed && (!w->name.length || w->hdf5->has(w->hdf5_file, w->name.data)))
         text_printf(&w->name, "@%" PRId64, entry->ordinal);
     if (w->name.failed || w->text.failed || w->starts.failed)
@@ -171,6 +169,8 @@ static enum status open_files(struct writer *w, const char *path, const char *co
         return FAIL(error, STATUS_USAGE, "the name %s tells no format; end it in .npy, .tsv, .h5 or .safetensors",
                     path);
     w->format = format > FORMAT_HDF5 ? FORMAT_HDF5 : (enum format)format;
+    if (w->keys != KEYS_ID && w->format != FORMAT_HDF5)
+        return FAIL(error, STATUS_USAGE, "‹keys› names the datasets of an .h5 file, or the files of ‹format› esm");
     TRY(draft_open(&w->file, (struct destination){path, &KINDS[w->format], inputs}, error));
     if (w->format == FORMAT_HDF5)
         return open_hdf5(w, settings, error);
@@ -181,12 +181,13 @@ static enum status open_files(struct writer *w, const char *path, const char *co
 }
 
 enum status writer_open(const char *path, const char *const *inputs, struct table_shape shape, bool per_residue,
-                        const struct settings *settings, struct writer **opened, struct error *error) {
+                        enum keys keys, const struct settings *settings, struct writer **opened, struct error *error) {
     struct writer *w = calloc(1, sizeof *w);
     if (!w)
         return FAIL_NO_MEMORY(error);
     w->shape = shape;
     w->per_residue = per_residue;
+    w->keys = keys;
     w->hdf5_file = -1;
     const enum status status = open_files(w, path, inputs, settings, error);
     if (status == STATUS_OK)

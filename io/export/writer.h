@@ -1,6 +1,7 @@
 // Streams vectors into a file whose format its name tells.
 #pragma once
 
+#include "io/export/names.h"
 #include "io/export/table.h"
 
 struct writer;
@@ -8,7 +9,7 @@ struct writer;
 // Refuses an unknown format without touching anything. The settings go along where the format has room for them.
 // `inputs` is as in struct destination.
 enum status writer_open(const char *path, const char *const *inputs, struct table_shape shape, bool per_residue,
-                        const struct settings *settings, struct writer **opened, struct error *error);
+                        enum keys keys, const struct settings *settings, struct writer **opened, struct error *error);
 
 // A record's rows come together, and then writer_end_record.
 enum status writer_add(void *writer, const struct entry *entry, struct rows rows, struct error *error);

@@ -130,6 +130,15 @@ enum status store_add_finished_record(struct store *store, const struct record *
                                       const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
                                       struct error *error);
 
+// The same for a record of another database, which has its trail and no fingerprint.
+enum status store_add_trailed_record(struct store *store, const struct record *record, XXH128_hash_t trail,
+                                     const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
+                                     struct error *error);
+
+// Copies all the parts of a sequence that is done.
+enum status store_copy_parts(struct store *store, int64_t sequence, struct store *from, int64_t theirs,
+                             struct error *error);
+
 // One blob of a sequence's result: a pooled vector, or a chunk of per-residue rows.
 struct part {
     int64_t layer, start, stop, span, bytes;

@@ -1,9 +1,10 @@
-// Packs a shard's records into parcels, and unpacks those into the merged database.
+// A shard's records are packed into parcels, and unpacked into the merged database. A whole database's go straight in.
 #include "io/store/merging.h"
 
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "io/store/internal.h"
 
 static bool take_path(sqlite3_stmt *row, void *manifest) {
@@ -59,8 +60,25 @@ enum {
     DEVICE,
     SECONDS,
     BATCH_SIZE,
-    BATCH_SECONDS
+    BATCH_SECONDS,
+    TRAIL
 };
+
+#define RECORDS                                                                                                        \
+    "SELECT e.ordinal, origin, line, id, description, length, unknown, beyond, start, strand, name, e.note, "          \
+    "fingerprint, e.sequence, hash, status <> 'done', s.note, run_id, device, seconds, batch_size, batch_seconds, "    \
+    "trail "                                                                                                           \
+    "FROM " ENTRIES_AND_SEQUENCES
+
+static struct sequence_outcome read_outcome(sqlite3_stmt *row, int64_t first_run) {
+    return (struct sequence_outcome){sql_text(row, DEVICE),
+                                     sql_text(row, OWN_NOTE),
+                                     sqlite3_column_int(row, FAILED),
+                                     sqlite3_column_double(row, SECONDS),
+                                     sqlite3_column_double(row, BATCH_SECONDS),
+                                     sqlite3_column_int(row, BATCH_SIZE),
+                                     first_run + sqlite3_column_int64(row, RUN)};
+}
 
 static enum status read_record(sqlite3_stmt *row, struct record *record, struct error *error) {
     const void *hash = sqlite3_column_blob(row, HASH);
@@ -113,10 +131,7 @@ static enum status pack_part(void *context, const struct part *part, const void 
 static enum status pack_record(struct store *shard, sqlite3_stmt *row, int64_t first_run, const struct repeats *repeats,
                                struct text *parcel, struct error *error) {
     const size_t start = parcel->length;
-    struct packed packed = {.outcome = {sql_text(row, DEVICE), sql_text(row, OWN_NOTE), sqlite3_column_int(row, FAILED),
-                                        sqlite3_column_double(row, SECONDS), sqlite3_column_double(row, BATCH_SECONDS),
-                                        sqlite3_column_int(row, BATCH_SIZE),
-                                        first_run + sqlite3_column_int64(row, RUN)}};
+    struct packed packed = {.outcome = read_outcome(row, first_run)};
     TRY(read_record(row, &packed.record, error));
     packed.unique = !repeats_may_have(repeats, packed.record.hash);
     text_add(parcel, &packed, sizeof packed);
@@ -138,12 +153,7 @@ static enum status pack_record(struct store *shard, sqlite3_stmt *row, int64_t f
 enum status store_shard_pack(struct store *shard, int64_t first_run, const struct repeats *repeats, size_t room,
                              int64_t *next, struct text *parcel, struct error *error) {
     sqlite3_stmt *row;
-    TRY(sql_start(
-        shard,
-        "SELECT e.ordinal, origin, line, id, description, length, unknown, beyond, start, strand, name, e.note, "
-        "fingerprint, e.sequence, hash, status <> 'done', s.note, run_id, device, seconds, batch_size, batch_seconds "
-        "FROM " ENTRIES_AND_SEQUENCES " WHERE e.ordinal >= ? ORDER BY e.ordinal",
-        VALUES(INTEGER(*next)), &row, error));
+    TRY(sql_start(shard, RECORDS " WHERE e.ordinal >= ? ORDER BY e.ordinal", VALUES(INTEGER(*next)), &row, error));
     for (size_t last_size = 0;;) {
         const size_t before = parcel->length;
         bool has_row;
@@ -196,6 +206,83 @@ enum status store_merge_unpack(struct store *merged, const char **at,
 
 void store_start_flush(const struct store *store) {
     (void)sync_file_range(store->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // only a hint
+}
+
+// Whole databases
+
+static bool hash_text(sqlite3_stmt *row, void *context) {
+    uint64_t *hash = context;
+    const char *text = sql_text(row, 0);
+    *hash = XXH3_64bits_withSeed(text, text ? strlen(text) : 0, *hash);
+    return true;
+}
+
+enum status store_hash_contents(struct store *store, uint64_t *hash, struct error *error) {
+    return sql_rows(store, "SELECT content_hash FROM sources UNION ALL SELECT host || started FROM runs", NULL,
+                    hash_text, hash, error);
+}
+
+// A sequence that has failed here may be done in a later database.
+static enum status join_record(struct store *merged, struct store *from, sqlite3_stmt *row, int64_t first_run,
+                               struct error *error) {
+    const struct sequence_outcome outcome = read_outcome(row, first_run);
+    const void *stored = sqlite3_column_blob(row, TRAIL);
+    struct record record;
+    XXH128_hash_t trail;
+    int64_t sequence;
+    if (!stored || sqlite3_column_bytes(row, TRAIL) != sizeof trail)
+        return store_damaged(from, "a record is not as it was stored", error);
+    memcpy(&trail, stored, sizeof trail);
+    TRY(read_record(row, &record, error));
+    record.ordinal = 0;
+    TRY(store_add_trailed_record(merged, &record, trail, &outcome, false, &sequence, error));
+    if (sequence && outcome.failed)
+        return sql_run(merged, "UPDATE known SET wanted = 1 WHERE hash = ?", VALUES(BLOB(record.hash, 16)), error);
+    return sequence ? store_copy_parts(merged, sequence, from, sqlite3_column_int64(row, SEQUENCE), error) : STATUS_OK;
+}
+
+// Two people may have had different files under one path. Then the later is named after its database too.
+static enum status name_source(struct store *merged, struct store *from, sqlite3_stmt *source, char path[PATH_MAX],
+                               struct error *error) {
+    const char *own = sql_text(source, 1);
+    int64_t is_taken;
+    TRY(sql_integers(merged, "SELECT count(*) FROM sources WHERE path = ? AND path <> '-' AND content_hash <> ?",
+                     VALUES(TEXT(own), TEXT(sql_text(source, 2))), &is_taken, 1, error));
+    if (!own)
+        return store_damaged(from, "an input has no path", error);
+    return is_taken ? path_format(path, error, "%s in %s", own, from->path) : path_format(path, error, "%s", own);
+}
+
+static enum status join_source(struct store *merged, struct store *from, sqlite3_stmt *source,
+                               const struct joining *joining, struct error *error) {
+    char path[PATH_MAX];
+    sqlite3_stmt *row;
+    bool has_row, known;
+    TRY(name_source(merged, from, source, path, error));
+    store_begin_input(merged, path);
+    TRY(sql_start(from, RECORDS " WHERE source = ? ORDER BY number", VALUES(INTEGER(sqlite3_column_int64(source, 0))),
+                  &row, error));
+    for (;;) {
+        TRY(sql_step(from, row, &has_row, error));
+        if (!has_row)
+            return store_end_input(merged, &known, error);
+        TRY(join_record(merged, from, row, joining->first_run, error));
+        TRY(joining->after_record(joining->context, error));
+    }
+}
+
+enum status store_join(struct store *merged, struct store *from, const struct joining *joining, struct error *error) {
+    sqlite3_stmt *source;
+    TRY(sql_start(from, "SELECT source, path, content_hash FROM sources ORDER BY source", NULL, &source, error));
+    for (bool has_row;;) {
+        TRY(sql_step(from, source, &has_row, error));
+        if (!has_row)
+            break;
+        TRY(join_source(merged, from, source, joining, error));
+    }
+    return sql_script(
+        merged, "UPDATE facts SET value = (SELECT max(source) FROM inputs) WHERE key = 'last_source_of_cleaning_1'",
+        error);
 }
 
 // The merge as a whole

@@ -1,4 +1,4 @@
-// Moves a shard's contents into another database.
+// Moves the contents of a shard, or of a whole database, into another.
 #pragma once
 
 #include "base/repeats.h"
@@ -25,6 +25,18 @@ size_t parcel_peek(const char *at, struct record *record);
 enum status store_merge_unpack(struct store *merged, const char **at,
                                enum status (*before)(void *context, const struct record *record, struct error *error),
                                void *context, struct error *error);
+
+// Mixes into *hash what tells a whole database from others: its inputs and its runs.
+enum status store_hash_contents(struct store *store, uint64_t *hash, struct error *error);
+
+struct joining {
+    int64_t first_run;                                               // from store_begin_merge
+    enum status (*after_record)(void *context, struct error *error); // may commit
+    void *context;
+};
+
+// Adds the inputs of a whole database that `merged` lacks, and any results that it lacks for the others.
+enum status store_join(struct store *merged, struct store *from, const struct joining *joining, struct error *error);
 
 // Starts writing to the disk what would otherwise wait for the next commit. Any thread may call it.
 void store_start_flush(const struct store *store);

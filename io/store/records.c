@@ -237,7 +237,13 @@ static enum status update_entry(struct store *store, const struct record *record
 enum status store_add_finished_record(struct store *store, const struct record *record,
                                       const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
                                       struct error *error) {
-    const XXH128_hash_t trail = next_trail(store->trail, record);
+    return store_add_trailed_record(store, record, next_trail(store->trail, record), outcome, unique, to_compute,
+                                    error);
+}
+
+enum status store_add_trailed_record(struct store *store, const struct record *record, XXH128_hash_t trail,
+                                     const struct sequence_outcome *outcome, bool unique, int64_t *to_compute,
+                                     struct error *error) {
     int64_t match[MATCH_COLUMNS] = {0}, unfinished[2], sequence = 0;
     if (!store->appending)
         TRY(find_match(store, trail, match, error));
@@ -263,7 +269,8 @@ enum status store_add_finished_record(struct store *store, const struct record *
                           &sequence, &wanted, error));
     if (!match[ORDINAL]) {
         TRY(insert_entry(store, record, sequence, error));
-    } else if (sequence != match[SEQUENCE]) { // another limit or newer rules clean or skip it otherwise
+    } else if (sequence != match[SEQUENCE] && (sequence || !outcome)) {
+        // Another limit or newer rules clean or skip it otherwise. A merge never takes a result away.
         TRY(update_entry(store, record, sequence, match[ORDINAL], error));
     }
     *to_compute = wanted ? sequence : 0;

@@ -25,6 +25,11 @@ static enum status copy_part(void *context, const struct part *part, const void 
     return store_put_part(to->store, to->sequence, part, blob, error);
 }
 
+enum status store_copy_parts(struct store *store, int64_t sequence, struct store *from, int64_t theirs,
+                             struct error *error) {
+    return store_visit_parts(from, theirs, copy_part, &(struct destination){store, sequence}, error);
+}
+
 // An ordinal of 0 says that the sequence was computed for no record here, so the view timings shows it as reused.
 enum status store_reuse_result(struct store *store, struct store *from, const struct record *record, bool *copied,
                                struct error *error) {
@@ -42,7 +47,7 @@ enum status store_reuse_result(struct store *store, struct store *from, const st
                                              .note = sql_text(row, 1),
                                              .batch_seconds = sqlite3_column_double(row, 2),
                                              .batch_size = sqlite3_column_int(row, 3)};
-    TRY(store_visit_parts(from, theirs, copy_part, &(struct destination){store, record->sequence}, error));
+    TRY(store_copy_parts(store, record->sequence, from, theirs, error));
     TRY(store_put_outcome(store, record->sequence, &outcome, error));
     return sql_run(store, "UPDATE sequences SET ordinal = 0 WHERE sequence = ?", VALUES(INTEGER(record->sequence)),
                    error);

@@ -7,19 +7,22 @@
 #include "io/export/writer.h"
 #include "io/table/ids.h"
 #include "io/text/remarks.h"
+#include "pipelines/query/esm_files.h"
 #include "pipelines/query/lookup.h"
 
 struct exporter {
     const struct observer *observer;
     struct lookup lookup;
     const char *inputs[3];
-    struct writer *writer;
+    struct writer *writer; // NULL for esm-extract's files
+    struct esm_files files;
     int64_t total;
     double started;
 };
 
 static enum status take_rows(void *context, const struct entry *entry, struct rows rows, struct error *error) {
-    return writer_add(((struct exporter *)context)->writer, entry, rows, error);
+    struct exporter *e = context;
+    return e->writer ? writer_add(e->writer, entry, rows, error) : STATUS_OK;
 }
 
 static enum status end_record(void *context, const struct entry *entry, struct error *error) {
@@ -31,7 +34,7 @@ static enum status end_record(void *context, const struct entry *entry, struct e
         e->observer->progress(&(struct progress){as_things(e->lookup.records, "record").text, share,
                                                  (system_seconds() - e->started) * (1 / share - 1)});
     }
-    return writer_end_record(e->writer, entry, error);
+    return e->writer ? writer_end_record(e->writer, entry, error) : esm_files_add(&e->files, entry, error);
 }
 
 // A name that is ambiguous, or has no vector, is known too.
@@ -58,7 +61,9 @@ static enum status write_listed(struct exporter *e, const struct export_options 
 static enum status write_all(struct exporter *e, const struct export_options *options, struct error *error) {
     const struct collection *c = e->lookup.collection;
     struct store_counts counts = {0};
-    TRY(writer_open(options->path, e->inputs, c->shape, !c->kind.pooling, &c->settings, &e->writer, error));
+    TRY(options->as_esm ? draft_folder_open(&e->files.folder, options->path, error)
+                        : writer_open(options->path, e->inputs, c->shape, !c->kind.pooling, options->keys, &c->settings,
+                                      &e->writer, error));
     if (!options->ids)
         TRY(store_check_records(c->store, &counts, error));
     e->total = counts.done;
@@ -67,29 +72,35 @@ static enum status write_all(struct exporter *e, const struct export_options *op
     if (!e->lookup.records)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no %s", options->ids ? options->ids : c->path,
                     options->ids ? "ids in it" : "vectors");
-    return writer_finish(e->writer, error);
+    return e->writer ? writer_finish(e->writer, error) : draft_folder_publish(&e->files.folder, error);
 }
 
 enum status export_vectors(const struct collection *collection, const struct export_options *options,
                            const struct observer *observer, struct error *error) {
-    struct exporter e = {observer,
-                         {collection, options->mean, false, take_rows, end_record, .context = &e},
-                         {collection->path, options->ids},
-                         .started = system_seconds()};
+    struct exporter e = {
+        observer,
+        {collection, options->mean, false, take_rows, end_record, .context = &e, .only_whole = options->as_esm},
+        {collection->path, options->ids},
+        .files = {collection, options->keys, options->one_layer, .one_kind = options->one_kind},
+        .started = system_seconds()};
     const enum status status = write_all(&e, options, error);
     observer->progress(NULL);
     if (status == STATUS_OK) {
-        const char *labels = writer_labels_path(e.writer);
+        const char *labels = e.writer ? writer_labels_path(e.writer) : NULL;
         if (e.lookup.left_out)
             observer->note("left out %s without a vector; the view records says why",
                            as_things(e.lookup.left_out, "record").text);
         if (e.lookup.beyond)
-            observer->note("%s past the trained length, and marked beyond_trained_length",
-                           as_things(e.lookup.beyond, "record").text);
-        observer->note("%s: %s, layer %d, %s%s%s", options->path, as_things(e.lookup.records, "record").text,
-                       collection->kind.layer, collection->kind.pooling ? collection->kind.pooling : "per residue",
-                       labels ? "; its rows are named in " : "", labels ? labels : "");
+            observer->note("%s past the trained length, and %s", as_things(e.lookup.beyond, "record").text,
+                           e.writer ? "marked beyond_trained_length" : "whole, where esm-extract would cut them");
+        if (!e.writer)
+            observer->note("%s: %s, each in a .pt file", options->path, as_things(e.lookup.records, "record").text);
+        else
+            observer->note("%s: %s, layer %d, %s%s%s", options->path, as_things(e.lookup.records, "record").text,
+                           collection->kind.layer, collection->kind.pooling ? collection->kind.pooling : "per residue",
+                           labels ? "; its rows are named in " : "", labels ? labels : "");
     }
     writer_close(e.writer);
+    esm_files_close(&e.files);
     return status;
 }

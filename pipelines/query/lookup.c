@@ -43,6 +43,8 @@ static enum status plan(const struct lookup *lookup, const char *name, struct ma
     match->kind = c->kind;
     if (!match->selection.is_part)
         return STATUS_OK;
+    if (lookup->only_whole && (!match->selection.are_regions || !c->kind.pooling))
+        return FAIL(error, STATUS_USAGE, "\"%.200s\" is a range, and this format holds whole records", name);
     if (!c->has_residues && !match->selection.are_regions)
         return FAIL(error, STATUS_USAGE, "a range like \"%.200s\" needs per-residue rows, and %s has none«embed rows»",
                     name, c->path);

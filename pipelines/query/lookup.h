@@ -10,6 +10,7 @@ struct lookup {
     rows_visitor *take_rows;
     entry_visitor *end_record; // may be NULL
     void *context;
+    bool only_whole; // a range within a record is refused
 
     int64_t records, beyond, left_out; // so far
 };

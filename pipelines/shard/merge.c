@@ -1,5 +1,5 @@
 // One thread takes the shards' records in the order of their ordinals. Another adds them as a run would, with their
-// results.
+// results. Whole databases need no such order, and one thread adds them in turn.
 #include "pipelines/shard/merge.h"
 
 #include <assert.h>
@@ -16,7 +16,7 @@
 #include "pipelines/shard/shard_set.h"
 
 #define COMMIT_SECONDS 10.0
-enum { PARCEL_BYTES = 1 << 20, QUEUED_PARCELS = 8, PARCELS_TO_A_FLUSH = 16 };
+enum { PARCEL_BYTES = 1 << 20, QUEUED_PARCELS = 8, PARCELS_TO_A_FLUSH = 16, RECORDS_TO_A_LOOK = 64 };
 enum { READ_AHEAD_BYTES = 64 << 20 }; // for all shards together
 
 // A shard is opened to fill its share of the read-ahead, and closed again.
@@ -36,6 +36,7 @@ struct merger {
     struct queue *parcels; // of struct text
     int64_t records;       // so far
     int origin;            // being added, or -1
+    double started, committed;
 
     // The reading thread's
     struct error failure;
@@ -68,13 +69,13 @@ static enum status open_draft(struct merger *m, struct error *error) {
                     as_bytes(needed).text, m->draft, as_bytes(room).text);
     for (int i = 0; i < m->set.count; i++) {
         if (path_is_same_file(m->set.paths[i], m->draft))
-            return FAIL(error, STATUS_USAGE, "merge works in %s, which is a shard«other name»", m->draft);
+            return FAIL(error, STATUS_USAGE, "merge works in %s, which is one of its inputs«other name»", m->draft);
     }
     bool same;
     TRY(store_open(m->draft, STORE_CREATE, m->observer, &m->store, error));
     TRY(is_same_merge(m, &same, error));
     if (m->found.count && !same)
-        return FAIL(error, STATUS_USAGE, "%s is left from a merge of other shards; delete it", m->draft);
+        return FAIL(error, STATUS_USAGE, "%s is left from a merge of other databases; delete it", m->draft);
     return store_begin_merge(m->store, &m->set.settings, &m->set.manifest, m->set.paths, m->set.count, m->first_runs,
                              error);
 }
@@ -188,22 +189,42 @@ static enum status follow_origin(void *context, const struct record *record, str
     return STATUS_OK;
 }
 
+static enum status take_stock(struct merger *m, struct error *error) {
+    const double now = system_seconds(), share = (double)m->records / strtod(m->set.manifest.split.text, NULL);
+    m->observer->progress(
+        &(struct progress){as_things(m->records, "record").text, share, (now - m->started) * (1 / share - 1)});
+    if (now - m->committed >= COMMIT_SECONDS) {
+        TRY(store_commit(m->store, error));
+        m->committed = system_seconds();
+    }
+    return m->observer->stop_requested() ? FAIL(error, STATUS_STOPPED, "stopped") : STATUS_OK;
+}
+
 static enum status unpack_all(struct merger *m, struct error *error) {
-    const double started = system_seconds(), total = strtod(m->set.manifest.split.text, NULL);
-    double committed = started;
     for (struct text *parcel; (parcel = queue_pop(m->parcels, -1));) {
-        enum status status = m->observer->stop_requested() ? FAIL(error, STATUS_STOPPED, "stopped") : STATUS_OK;
+        enum status status = STATUS_OK;
         for (const char *at = parcel->data; status == STATUS_OK && at < parcel->data + parcel->length;)
             status = store_merge_unpack(m->store, &at, follow_origin, m, error);
         free_parcel(parcel);
         TRY(status);
-        const double now = system_seconds(), share = (double)m->records / total;
-        m->observer->progress(
-            &(struct progress){as_things(m->records, "record").text, share, (now - started) * (1 / share - 1)});
-        if (now - committed >= COMMIT_SECONDS) {
-            TRY(store_commit(m->store, error));
-            committed = system_seconds();
-        }
+        TRY(take_stock(m, error));
+    }
+    return STATUS_OK;
+}
+
+static enum status count_joined(void *context, struct error *error) {
+    struct merger *m = context;
+    return ++m->records % RECORDS_TO_A_LOOK ? STATUS_OK : take_stock(m, error);
+}
+
+static enum status join_all(struct merger *m, struct error *error) {
+    for (int i = 0; i < m->set.count; i++) {
+        struct store *from;
+        TRY(shard_set_read(&m->set, i, &from, error));
+        const enum status status =
+            store_join(m->store, from, &(struct joining){m->first_runs[i], count_joined, m}, error);
+        store_close(from);
+        TRY(status);
     }
     return STATUS_OK;
 }
@@ -232,12 +253,16 @@ static enum status write_draft(struct merger *m, const char *command, struct err
     TRY(open_draft(m, error));
     TRY(store_begin_run(m->store, &m->set.settings,
                         &(struct run_description){command, "none", "none", .without_log = true}, error));
-    const enum status status = copy_all(m, error);
+    m->started = m->committed = system_seconds();
+    const enum status status = m->set.are_whole ? join_all(m, error) : copy_all(m, error);
     m->observer->progress(NULL);
     if (status != STATUS_OK && status != STATUS_STOPPED)
         return status;
     TRY(store_end_run(m->store, status == STATUS_OK ? RUN_DONE : RUN_STOPPED, &totals, error));
     TRY(store_finish(m->store, error));
+    if (m->set.are_whole && totals.repeated_ids)
+        m->observer->note("%s with an id that an earlier one has; all are kept, and the ordinal tells them apart",
+                          as_things(totals.repeated_ids, "record").text);
     return status;
 }
 
@@ -251,7 +276,10 @@ static enum status check_result(struct merger *m, const char *database, struct s
     if (!same)
         return FAIL(error, STATUS_USAGE, "%s is there already, and merge makes a new database«other file»", database);
     TRY(store_check_results(m->store, counts, &unchecked, error));
-    return counts->complete && counts->records >= m->records
+    if (m->set.are_whole && counts->complete && counts->records < m->records)
+        m->observer->note("%s left out, since an earlier database has the same input",
+                          as_things(m->records - counts->records, "record").text);
+    return counts->complete && (m->set.are_whole || counts->records >= m->records)
                ? STATUS_OK
                : FAIL(error, STATUS_BAD_INPUT, "%s does not hold all that the shards do", database);
 }
@@ -270,11 +298,11 @@ static enum status perform(struct merger *m, const char *database, const char *c
     }
     const enum status status = check_result(m, database, counts, error);
     if (status == STATUS_BAD_INPUT && m->store)
-        return FAIL(error, status, "%.*s; the shards are untouched, so delete it and merge again",
+        return FAIL(error, status, "%.*s; the inputs are untouched, so delete it and merge again",
                     (int)strcspn(error->text, ";"), error->text);
     TRY(status);
     if (is_there)
-        m->observer->note("%s already is the merge of these shards", database);
+        m->observer->note("%s already is the merge of these %s", database, m->set.are_whole ? "databases" : "shards");
     return sync_folder_of(database, error); // the run that renamed it may have been cut short before this
 }
 

@@ -1,6 +1,7 @@
 // Each shard is compared with the first that was named.
 #include "pipelines/shard/shard_set.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "pipelines/input/split.h"
@@ -10,7 +11,8 @@ struct candidate {
     struct store *store;
     struct settings settings;
     struct manifest manifest;
-    struct shard_choice shard;
+    struct shard_choice shard; // for a whole database, its place among those named
+    bool is_whole;
 };
 
 static enum status examine(struct candidate *c, struct error *error) {
@@ -19,11 +21,12 @@ static enum status examine(struct candidate *c, struct error *error) {
     TRY(settings_load(c->store, c->path, &c->settings, error));
     TRY(store_read_manifest(c->store, &c->manifest, error));
     TRY(store_is_complete(c->store, &complete, error));
-    if (c->settings.count && !shard_parse(setting_of(&c->settings, SETTING_SHARD), &c->shard))
-        return FAIL(error, STATUS_BAD_INPUT, "%s is not a shard; merge takes the files that embed ‹shard› wrote",
-                    c->path);
-    if (!complete || !*c->manifest.split.text)
-        return FAIL(error, STATUS_BAD_INPUT, "%s is unfinished; run its task again to finish it", c->path);
+    c->is_whole = c->settings.count && setting_is(&c->settings, SETTING_SHARD, "none");
+    if (c->settings.count && !c->is_whole && !shard_parse(setting_of(&c->settings, SETTING_SHARD), &c->shard))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is damaged: it does not say which shard it is", c->path);
+    if (!complete || (!c->is_whole && !*c->manifest.split.text))
+        return FAIL(error, STATUS_BAD_INPUT, "%s is unfinished; run its %s again to finish it", c->path,
+                    c->is_whole ? "embed command" : "task");
     return STATUS_OK;
 }
 
@@ -33,6 +36,7 @@ static enum status start_set(struct shard_set *set, struct candidate *first, str
     if (!set->files || !set->paths)
         return FAIL_NO_MEMORY(error);
     set->count = first->shard.count;
+    set->are_whole = first->is_whole;
     for (enum setting s = 0; s < SETTING_COUNT; s++)
         setting_put(&set->settings, s, s == SETTING_SHARD ? NULL : setting_of(&first->settings, s));
     set->manifest = first->manifest;
@@ -41,10 +45,27 @@ static enum status start_set(struct shard_set *set, struct candidate *first, str
     return STATUS_OK;
 }
 
+// Records from the first input rules are corrected by a later run, if the merge says that it has any.
+static enum status admit_whole(struct shard_set *set, struct candidate *c, struct error *error) {
+    struct store_counts counts;
+    TRY(store_check_records(c->store, &counts, error));
+    TRY(store_hash_contents(c->store, &set->hash, error));
+    set->records += counts.records;
+    set->manifest.split = phrase_format("%" PRId64 " joined %016" PRIx64, set->records, set->hash);
+    for (int i = 0; i < set->settings.count && setting_is(&c->settings, SETTING_CLEANING, "1"); i++) {
+        if (!strcmp(set->settings.entries[i].key, SETTINGS[SETTING_CLEANING].key))
+            memcpy(set->settings.entries[i].value, "1", sizeof "1");
+    }
+    return STATUS_OK;
+}
+
 static enum status admit(struct shard_set *set, struct candidate *c, const char *first, struct error *error) {
     TRY(examine(c, error));
     if (!set->count)
         TRY(start_set(set, c, error));
+    if (c->is_whole != set->are_whole)
+        return FAIL(error, STATUS_BAD_INPUT, "%s is not a shard, and %s is one; merge the shards by themselves first",
+                    c->is_whole ? c->path : first, c->is_whole ? first : c->path);
     const enum setting s = settings_difference(&c->settings, &set->settings, BARS_APPENDING, 0);
     if (s != SETTING_COUNT)
         return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: its %s is %s, not %s", c->path, first,
@@ -53,7 +74,9 @@ static enum status admit(struct shard_set *set, struct candidate *c, const char 
     if (c->shard.count != set->count)
         return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: it is one of %d shards, not of %d", c->path, first,
                     c->shard.count, set->count);
-    if (strcmp(c->manifest.split.text, set->manifest.split.text) != 0)
+    if (c->is_whole)
+        TRY(admit_whole(set, c, error));
+    else if (strcmp(c->manifest.split.text, set->manifest.split.text) != 0)
         return FAIL(error, STATUS_BAD_INPUT, "%s does not match %s: it was split from other input", c->path, first);
     if (set->paths[c->shard.index])
         return FAIL(error, STATUS_BAD_INPUT, "%s repeats %s: both are shard %d/%d", c->path, set->paths[c->shard.index],
@@ -81,7 +104,7 @@ enum status shard_set_open(char *const *paths, int count, struct shard_set *set,
     struct candidate *candidate = malloc(sizeof *candidate);
     enum status status = candidate ? STATUS_OK : FAIL_NO_MEMORY(error);
     for (int i = 0; status == STATUS_OK && i < count; i++) {
-        *candidate = (struct candidate){.path = paths[i]};
+        *candidate = (struct candidate){.path = paths[i], .shard = {.index = i, .count = count}};
         status = admit(set, candidate, paths[0], error);
         store_close(candidate->store);
         manifest_free(&candidate->manifest);

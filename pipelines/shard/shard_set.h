@@ -1,4 +1,5 @@
-// All the finished shards of one split. None stays open, since there may be thousands.
+// All the finished shards of one split, or whole databases with the same settings. None stays open, since there may be
+// thousands.
 #pragma once
 
 #include <sys/stat.h>
@@ -8,11 +9,14 @@
 // Starts zeroed.
 struct shard_set {
     int count;
+    bool are_whole;           // then they keep the order in which they were named, and the split stands for them all
     const char **paths;       // by the shards' numbers, and then NULL
     struct stat *files;       // as they were when they were examined
     struct settings settings; // without the shard's number
     struct manifest manifest;
     double bytes;
+    int64_t records; // of whole databases
+    uint64_t hash;   // of their contents
 };
 
 // Refuses shards that are missing, unfinished, repeated or mismatched, by name. The paths must outlive the set.

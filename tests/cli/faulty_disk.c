@@ -72,6 +72,10 @@ int fdatasync(int descriptor) {
     return fails("sync", descriptor) ? failure() : REAL(fdatasync)(descriptor);
 }
 
+int syncfs(int descriptor) {
+    return fails("sync", descriptor) ? failure() : REAL(syncfs)(descriptor);
+}
+
 int rename(const char *from, const char *to) {
     return fails_at("rename", to) ? failure() : REAL(rename)(from, to);
 }

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -109,3 +110,19 @@ def test_export_and_report(name, way, embed, tmp_path):
         if not succeeded:
             run(*words)
         assert files("out") == files("clean") and sorted(os.listdir("out")) == sorted(os.listdir("clean"))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_export_to_a_folder(way, embed, tmp_path):
+    def files(folder):
+        archives = {path.name: zipfile.ZipFile(path) for path in Path(folder).iterdir()}
+        return {(name, member): z.read(member) for name, z in archives.items() for member in z.namelist()}
+
+    embed(write(tmp_path / "a.fa", RECORDS))
+    words = ["export", "a.sqlite", "--format", "esm", "-o"]
+    run(*words, "clean")
+    for succeeded in attempts([*words, tmp_path / "out/pt"], way):
+        if not succeeded and not os.path.exists("out/pt"):
+            run(*words, "out/pt")
+            assert os.listdir("out") == ["pt"]
+        assert files("out/pt") == files("clean")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, pooled, proteins, query, run, run_json, table, write
+from support import ROOT, pooled, proteins, query, run, run_json, table, vectors, write
 from test_database import assert_views
 
 RECORDS = proteins([20, 300, 30, 2100, 40, 50])
@@ -81,6 +81,16 @@ def test_shards_of_format_1_merge(embed, tmp_path):
     run("merge", "-o", "merged", "s0", "s1")
     embed(write(tmp_path / "a.fa", RECORDS), "-o", "fresh", *FLAGS, "--per-residue", "--layers", 0)
     assert_alike("merged", "fresh")
+
+
+def test_format_1_joins_a_newer_database(embed, tmp_path):
+    unpack("format-1-cleaning")
+    old = f"{MISREAD[1]}.sqlite"
+    embed(write(tmp_path / "a.fa", proteins([25])), "-o", "new", "--context", "full")
+    run("merge", "-o", "lab", "new", old)
+    assert vectors("lab") == vectors("new") + vectors(old)
+    info = run_json("info", "lab", "--verify")
+    assert (info["without_checksum"], info["settings"]["cleaning"]) == (0, "1")
 
 
 @pytest.mark.parametrize("name", MISREAD)

@@ -1,4 +1,4 @@
-"""embed --shard and merge."""
+"""embed --shard, and merging shards or whole databases."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from support import FATSEQ, contents, dna, proteins, query, run, run_json, write, write_random_checkpoint
+from support import FATSEQ, contents, dna, proteins, query, run, run_json, vectors, write, write_random_checkpoint
 
 RECORDS = proteins([*range(5, 300, 7), 1500])
 
@@ -101,8 +101,67 @@ def test_a_failed_record_does_not_stop_a_merge(tmp_path):
     assert query("merged", "SELECT status FROM records") == [("done",), ("failed",)]
 
 
-def test_a_merge_that_is_stopped_or_killed_goes_on(embed, tmp_path):
-    names = shards(embed, 2, write(tmp_path / "a.fa", proteins([6] * 30000)), "--layers", 0)
+def test_whole_databases_join_as_one_run_would(embed, tmp_path):
+    flags = ["--per-residue", "--pool", "mean,cls"]
+    start = dict(list(RECORDS.items())[:5])
+    files = [RECORDS | {"empty": ""}, {"p0": RECORDS["p9"], "new": "MKLVEF"}, start | {"other": "MKW"}]
+    a, b, c = (write(tmp_path / f"{i}.fa", records) for i, records in enumerate(files))
+    embed(a, b, c, "-o", "single", *flags)
+    embed(a, "-o", "first", *flags, "--max-length", 1000)
+    embed(b, a, "-o", "second", *flags)
+    embed(c, a, "-o", "third", *flags, "--max-length", 100)
+    assert (
+        "since an earlier database has the same input" in run("merge", "-o", "lab", "first", "second", "third").stderr
+    )
+    assert contents("lab") == contents("single") and run_json("info", "lab", "--verify")["complete"]
+    assert query(
+        "lab", "SELECT id, run_id FROM timings WHERE id IN ('p1', 'new', 'other') AND NOT reused ORDER BY ordinal"
+    ) == [
+        ("p1", 1),
+        ("new", 2),
+        ("other", 3),
+    ]
+    assert "already" in run("merge", "-o", "lab", "first", "second", "third").stderr
+    assert embed(c, b, a, "-o", "lab")["embedded"] == 0 and contents("lab") == contents("single")
+
+
+def test_other_files_under_one_path_are_both_kept(embed, tmp_path):
+    for seed in range(2):
+        embed(write(tmp_path / "a.fa", proteins([20, 30], seed)), "-o", seed)
+    assert "2 records with an id that an earlier one has" in run("merge", "-o", "lab", 0, 1).stderr
+    assert vectors("lab") == vectors("0") + vectors("1")
+    assert query("lab", "SELECT path FROM sources") == [(f"{tmp_path}/a.fa",), (f"{tmp_path}/a.fa in 1",)]
+
+
+def test_a_failed_record_takes_another_databases_result(embed, tmp_path):
+    embed(write(tmp_path / "a.fa", proteins([20, 30])), "-o", "good")
+    for sql in ("UPDATE sequences SET status = 'failed' WHERE sequence = 1", "DELETE FROM vectors WHERE sequence = 1"):
+        query("bad" if os.path.exists("bad") else shutil.copy("good", "bad"), sql)
+    run("merge", "-o", "lab", "bad", "good")
+    assert vectors("lab") == vectors("good")
+
+
+def test_whole_databases_that_do_not_join(embed, tmp_path):
+    source = write(tmp_path / "a.fa", proteins([20, 30]))
+    embed(source, "-o", "first")
+    embed(source, "-o", "full", "--context", "full")
+    embed(source, "-o", "shard", "--shard", "0/1")
+    embed(write(tmp_path / "b.fa", proteins([25])), "-o", "damaged")
+    query("damaged", "UPDATE vectors SET vector = zeroblob(128)")
+    query(shutil.copy("first", "killed"), "UPDATE facts SET value = 0 WHERE key = 'complete'")
+    causes = {"full": "its context is full", "shard": "shard is one", "killed": "unfinished", "damaged": "checksum"}
+    for name, cause in causes.items():
+        assert cause in run("merge", "-o", f"out-{name}", "first", name, status=3).stderr
+        assert not os.path.exists(f"out-{name}")
+    assert "there already" in run("merge", "-o", "first", "first", "damaged", status=2).stderr
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_merge_that_is_stopped_or_killed_goes_on(whole, embed, tmp_path):
+    names = ["s0", "s1"]
+    for i, name in enumerate(names):
+        records, share = (proteins([6] * 15000, i), []) if whole else (proteins([6] * 30000), ["--shard", f"{i}/2"])
+        embed(write(tmp_path / "a.fa", records), "-o", name, "--layers", 0, *share)
     run("merge", "-o", "whole", *names)
     for number in (signal.SIGUSR1, signal.SIGKILL):
         with subprocess.Popen([FATSEQ, "merge", "-o", "merged", *names]) as process:

@@ -46,7 +46,7 @@ def test_merge_spares_a_database_that_appeared_meanwhile(embed, tmp_path):
 
 def test_merge_does_not_work_in_a_shard(shards):
     os.rename("s1", "db.merging")
-    assert "is a shard" in run("merge", "-o", "db", "s0", "db.merging", status=2).stderr
+    assert "is one of its inputs" in run("merge", "-o", "db", "s0", "db.merging", status=2).stderr
 
 
 def test_a_run_whose_database_is_deleted_says_so(tiny):
