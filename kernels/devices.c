@@ -55,8 +55,7 @@ enum status devices_check_request(const char *request, struct error *error) {
     return parse_request(request, &list, error);
 }
 
-static enum status check_gpu(const struct cuda_module *module, int gpu, int visible, bool is_asked_for,
-                             struct error *error) {
+static enum status check_gpu(const struct cuda_module *module, int gpu, int visible, struct error *error) {
     struct gpu_description about;
     if (gpu >= visible)
         return FAIL(error, STATUS_FAILED, "there is no GPU %d; %d are visible, numbered from 0", gpu, visible);
@@ -64,24 +63,22 @@ static enum status check_gpu(const struct cuda_module *module, int gpu, int visi
     if (10 * about.major + about.minor < OLDEST_GPU)
         return FAIL(error, STATUS_FAILED, "%s has compute capability %d.%d, and fatseq needs 7.5 (Turing) or later",
                     about.name, about.major, about.minor);
-    if (about.major < 8 && !is_asked_for)
-        return FAIL(error, STATUS_FAILED, UNTRIED_ON_GPU, about.name);
     return STATUS_OK;
 }
 
 // Checks the GPUs in the list. An empty list gets all that are usable.
-static enum status find_gpus(struct device_list *list, bool is_asked_for, struct error *error) {
+static enum status find_gpus(struct device_list *list, struct error *error) {
     const struct cuda_module *module;
     int visible = 0;
     TRY(devices_cuda_module(&module, error));
     TRY(module->count(&visible, error));
     for (int i = 0; i < list->count; i++)
-        TRY(check_gpu(module, list->devices[i], visible, is_asked_for, error));
+        TRY(check_gpu(module, list->devices[i], visible, error));
     if (list->count)
         return STATUS_OK;
     error_format(error, STATUS_FAILED, "no GPU is visible");
     for (int gpu = 0; gpu < visible && list->count < MOST_DEVICES; gpu++) {
-        if (check_gpu(module, gpu, visible, is_asked_for, error) == STATUS_OK)
+        if (check_gpu(module, gpu, visible, error) == STATUS_OK)
             list->devices[list->count++] = gpu;
     }
     return list->count ? STATUS_OK : STATUS_FAILED;
@@ -90,10 +87,9 @@ static enum status find_gpus(struct device_list *list, bool is_asked_for, struct
 enum status devices_choose(const char *request, struct device_list *list, struct error *error) {
     TRY(parse_request(request, list, error));
     struct error cause;
-    const bool is_asked_for = strcmp(request, "auto") != 0;
-    if (!strcmp(request, "cpu") || find_gpus(list, is_asked_for, &cause) == STATUS_OK)
+    if (!strcmp(request, "cpu") || find_gpus(list, &cause) == STATUS_OK)
         return STATUS_OK;
-    if (is_asked_for)
+    if (strcmp(request, "auto") != 0)
         return FAIL(error, STATUS_FAILED, "‹device› %s: %s«cpu»", request, cause.text);
     *list = (struct device_list){.count = 1, .devices = {DEVICE_CPU}};
     memcpy(list->cpu_reason, cause.text, sizeof list->cpu_reason);

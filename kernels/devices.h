@@ -6,9 +6,6 @@
 
 enum { DEVICE_CPU = -1, MOST_DEVICES = 64, OLDEST_GPU = 75 }; // the last is ten times a compute capability
 
-// Why "auto" leaves a GPU alone. It takes the name of a card or of a job.
-#define UNTRIED_ON_GPU "the GPU kernels for %s have never run on a card; ‹device› cuda tries them"
-
 struct device_list {
     int count;
     int devices[MOST_DEVICES];                        // GPU numbers, or DEVICE_CPU alone

@@ -29,8 +29,6 @@ static enum status map_protein(struct model_task *task, struct mapper *mapper, s
     TRY(options_read(task->options, (const struct option[]){{"band", &band}, {0}}, error));
     TRY(option_switch("band", band, &own->as_band, error));
     TRY(mapper_prepare(&config, error));
-    if (task->model->loaded.asked_for_auto && task->model->loaded.devices.devices[0] != DEVICE_CPU)
-        return FAIL(error, STATUS_USAGE, UNTRIED_ON_GPU ", and ‹device› cpu is safe", "contact maps");
     TRY(model_task_clean(task, &task->model->loaded.config, error));
     TRY(mapper_plan(mapper, task->records.items[0], &shape, error));
     TRY(engine_change_outputs(task->model->loaded.engine, &config.outputs, error));

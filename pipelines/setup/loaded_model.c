@@ -1,26 +1,10 @@
 // The start-up that embedding, scoring and searching share.
 #include "pipelines/setup/loaded_model.h"
 
-#include <stdio.h>
-
 #include "kernels/cpu/cpu.h"
 
-static const char *untried_on_gpu(const struct run_config *config) {
-    return config->model.family->positions == POSITIONS_RELATIVE ? "T5 models"
-           : config->outputs.contacts                            ? "contact maps"
-           : config->outputs.precision == PRECISION_INT8         ? "int8"
-                                                                 : NULL;
-}
-
 enum status loaded_model_choose_devices(struct loaded_model *loaded, struct error *error) {
-    struct device_list *list = &loaded->devices;
-    const char *untried = untried_on_gpu(&loaded->config);
-    TRY(devices_choose(loaded->options.device, list, error));
-    loaded->asked_for_auto = !strcmp(loaded->options.device, "auto");
-    if (untried && loaded->asked_for_auto && list->devices[0] != DEVICE_CPU) {
-        *list = (struct device_list){.count = 1, .devices = {DEVICE_CPU}};
-        (void)snprintf(list->cpu_reason, sizeof list->cpu_reason, UNTRIED_ON_GPU, untried); // it fits
-    }
+    TRY(devices_choose(loaded->options.device, &loaded->devices, error));
     loaded->asked_for_fp8 = loaded->config.outputs.precision == PRECISION_FP8;
     if (loaded->devices.devices[0] == DEVICE_CPU) {
         if (loaded->asked_for_fp8)
@@ -43,9 +27,6 @@ void loaded_model_announce(const struct loaded_model *loaded) {
     const struct attention_rule *rule = &loaded->config.outputs.attention;
     if (*loaded->devices.cpu_reason)
         observer->note("running on the CPU: %s", loaded->devices.cpu_reason);
-    if (untried_on_gpu(&loaded->config) && loaded->devices.devices[0] != DEVICE_CPU)
-        observer->note("the GPU kernels for %s have never run on a card, so compare some results with the CPU's",
-                       untried_on_gpu(&loaded->config));
     if (rule->top_keys || rule->top_share > 0)
         observer->note("‹top-keys› is approximate: the results are not the model's own, and can be far from them");
     if (loaded->config.rounds_scores)

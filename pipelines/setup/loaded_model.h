@@ -19,7 +19,6 @@ struct loaded_model {
 
     struct device_list devices;
     bool asked_for_fp8;
-    bool asked_for_auto; // kept, since the name in `options` need not last
     struct model *model;
     struct digest digest;
     struct engine *engine;

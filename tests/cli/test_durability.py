@@ -221,13 +221,5 @@ def test_a_gpu_fault_loses_nothing_and_an_old_card_gets_the_cpu(pretend_gpus, em
     assert 10 < run_json(*words)["reused"] < 25 and vectors("in.sqlite") == vectors("whole")
     assert query("in.sqlite", "SELECT DISTINCT device FROM timings ORDER BY 1") == [("Pretend 0",), ("Pretend 1",)]
     assert "running on the CPU: Pretend has compute capability 7.0" in run(*words, env={"CAPABILITY": 70}).stderr
-
-
-@pytest.mark.usefixtures("pretend_gpus")
-@pytest.mark.parametrize(("precision", "capability"), [("int8", 80), ("mixed", 75)])
-def test_kernels_that_never_ran_on_a_card_are_used_only_on_request(precision, capability, tiny, tmp_path):
-    words = ["embed", write(tmp_path / "a.fa", {"a": "MKLV"}), "--model", tiny, "--precision", precision]
-    assert "never run on a card; --device cuda tries them" in run(*words, env={"CAPABILITY": capability}).stderr
-    run(*words, "-o", "asked", "--device=cuda:0", env={"CAPABILITY": capability})
-    assert query("a.sqlite", "SELECT device FROM timings")[0][0].startswith("CPU")
-    assert query("asked", "SELECT device FROM timings") == [("Pretend 0",)]
+    run(*words, "-o", "turing", env={"CAPABILITY": 75})
+    assert query("turing", "SELECT device FROM timings")[0][0].startswith("Pretend")

@@ -1,10 +1,7 @@
 """Contact maps, against transformers' predict_contacts."""
 
-import shutil
 import subprocess
-import sys
 import xml.etree.ElementTree as xml
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -17,7 +14,6 @@ from support import (
     SHAPES,
     package,
     proteins,
-    python_environment,
     read_fasta,
     run,
     run_json,
@@ -101,20 +97,6 @@ def test_a_long_protein_gets_a_band(seeded, device, tmp_path):
     square = model.contacts(letters)
     assert square[1411, 900] == square[900, 1411] == band[900, 511] and np.isnan(square[900, 1412])
     assert np.array_equal(model.contacts("MKLV"), h5py.File("a.h5")["b"]) and model.embed("MKLV").shape == (64,)
-
-
-def test_python_uses_kernels_that_never_ran_on_a_card_only_on_request(seeded, tmp_path):
-    built = Path(FATSEQ).parent
-    shutil.copy(built / "libfatseq.so.0", tmp_path)
-    shutil.copy(built / "faulty_gpu.so", tmp_path / "fatseq-cuda.so")
-    code = "import sys, fatseq; print(fatseq.Model(sys.argv[1], device=sys.argv[2]).contacts('MKLV').shape)"
-    options = {"env": python_environment({"LD_LIBRARY_PATH": tmp_path}), "capture_output": True, "text": True}
-    said = {
-        device: subprocess.run([sys.executable, "-c", code, seeded[1], device], **options)
-        for device in ("auto", "cuda")
-    }
-    assert "never run on a card" in said["auto"].stderr and not said["auto"].stdout
-    assert said["cuda"].stdout == "(4, 4)\n"
 
 
 def test_the_maps_are_stored_though_nobody_reads_the_table(seeded, tmp_path):
