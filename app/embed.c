@@ -80,6 +80,7 @@ enum status command_embed(const struct arguments *arguments, struct error *error
         .command = arguments->command_line,
         .reuse = arguments->values[FLAG_REUSE],
         .replace = arguments->values[FLAG_REPLACE],
+        .without_log = arguments->values[FLAG_NO_WAL],
     };
     TRY(flags_inputs(arguments, 0, &options.inputs, error));
     if (arguments->values[FLAG_SHARD] && !shard_parse(arguments->values[FLAG_SHARD], &options.shard))

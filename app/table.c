@@ -15,7 +15,7 @@ const struct command COMMANDS[] = {
      "proteins.fasta goes to proteins.sqlite in this folder.\n",
      "embed proteins.fasta --model esm2-8m", 1, INT_MAX,
      SHAPING | SCREENING | WITH(QUIET) | COMPUTING | WITH(OUTPUT) | WITH(SHARD) | WITH(REPLACE) | WITH(REUSE) |
-         WITH(JSON),
+         WITH(NO_WAL) | WITH(JSON),
      command_embed},
     {"check", "INPUT...", "find problems in the input, and estimate what embed would need",
      "It loads no weights and writes nothing.\n", "check proteins.fasta.gz --per-residue", 1, INT_MAX,

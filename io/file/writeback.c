@@ -12,14 +12,14 @@
 #define PAUSE_SECONDS 0.004
 
 struct writeback {
-    int database, log;
+    int database, log; // the second is -1 where there is none
     atomic_bool stopped;
     pthread_t thread;
 };
 
 static void *write_back(void *context) {
     struct writeback *w = context;
-    while (!w->stopped && sync_file_range(w->log, 0, 0, SYNC_FILE_RANGE_WRITE) == 0 &&
+    while (!w->stopped && (w->log < 0 || sync_file_range(w->log, 0, 0, SYNC_FILE_RANGE_WRITE) == 0) &&
            sync_file_range(w->database, 0, 0, SYNC_FILE_RANGE_WRITE) == 0)
         system_sleep(PAUSE_SECONDS);
     return NULL;
@@ -33,7 +33,7 @@ struct writeback *writeback_start(const char *database, int descriptor) {
     w->database = descriptor;
     w->log =
         path_format(log, &(struct error){0}, "%s-wal", database) == STATUS_OK ? open(log, O_RDONLY | O_CLOEXEC) : -1;
-    if (w->log >= 0 && pthread_create(&w->thread, NULL, write_back, w) == 0)
+    if (pthread_create(&w->thread, NULL, write_back, w) == 0)
         return w;
     if (w->log >= 0)
         (void)close(w->log); // only read
@@ -46,6 +46,7 @@ void writeback_stop(struct writeback *w) {
         return;
     w->stopped = true;
     (void)pthread_join(w->thread, NULL); // it fails only for a thread that cannot be joined
-    (void)close(w->log);                 // only read
+    if (w->log >= 0)
+        (void)close(w->log); // only read
     free(w);
 }

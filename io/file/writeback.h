@@ -1,4 +1,4 @@
-// Sends what has been written to a database and to its log on to the disk, from a thread of its own. A sync then finds
+// Sends what has been written to a database and to any log on to the disk, from a thread of its own. A sync then finds
 // little left to wait for. It is only a hint, and the sync still reports any failure.
 #pragma once
 

@@ -183,8 +183,9 @@ static int checkpoint(void *context, sqlite3 *db, const char *name, int pages) {
     return code == SQLITE_BUSY ? SQLITE_OK : code;
 }
 
-enum status store_enter_wal(struct store *store, struct error *error) {
-    if (!is_local(store->descriptor))
+enum status store_choose_journal(struct store *store, bool wants_log, struct error *error) {
+    store->is_local = is_local(store->descriptor);
+    if (!wants_log || !store->is_local)
         return sql_script(store, "PRAGMA journal_mode = DELETE", error);
     TRY(sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error));
     store->in_wal = true;

@@ -14,7 +14,7 @@ struct store {
     sqlite3 *db;
     int descriptor; // holds the writer's lock
     int64_t format; // 0 until the database has its tables
-    bool is_writer, in_wal, is_index;
+    bool is_writer, is_local, in_wal, is_index;
     const struct observer *observer;
     double waiting_since; // for another program's lock
     bool told_of_waiting, stopped, is_finishing;
@@ -123,8 +123,8 @@ enum status store_add_checksum_function(struct store *store, struct error *error
 #define ACCESSION "substr(" AFTER_BAR ", 1, instr(" AFTER_BAR " || '|', '|') - 1)"
 #define HAS_ACCESSION "instr(id, '|')"
 
-// Switches to write-ahead logging, if the file system allows it.
-enum status store_enter_wal(struct store *store, struct error *error);
+// Switches to write-ahead logging if that is wanted and the file system allows it, and else to a rollback journal.
+enum status store_choose_journal(struct store *store, bool wants_log, struct error *error);
 
 // As store_add_record, but a sequence that it asks for gets `outcome` at once, unless that is NULL. `unique` promises
 // that no other record has its sequence, which saves looking it up.

@@ -51,8 +51,7 @@ enum status store_begin_run(struct store *store, const struct settings *settings
                             struct error *error) {
     TRY(store_create_schema(store, settings, error));
     TRY(sql_script(store, "COMMIT", error));
-    if (!run->without_log)
-        TRY(store_enter_wal(store, error));
+    TRY(store_choose_journal(store, !run->without_log, error));
     TRY(sql_script(store, SCRATCH, error));
     TRY(sql_script(store, "BEGIN IMMEDIATE", error));
 
@@ -108,11 +107,11 @@ enum status store_commit(struct store *store, struct error *error) {
 // A log this short is still in the caches when it is copied into the file, and its pages are used again.
 enum status store_commit_if_large(struct store *store, struct error *error) {
     enum { LONGEST_LOG = 16 << 20 };
-    if (!store->in_wal || store->uncommitted_bytes < LONGEST_LOG)
+    if (!store->is_local || store->uncommitted_bytes < LONGEST_LOG)
         return STATUS_OK;
     if (!store->writeback)
         store->writeback = writeback_start(store->path, store->descriptor);
-    return store_commit(store, error);
+    return store->in_wal ? store_commit(store, error) : STATUS_OK;
 }
 
 static enum status drop_hidden_inputs(struct store *store, struct error *error) {

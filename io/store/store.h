@@ -62,7 +62,7 @@ enum status store_read_settings(struct store *store, struct settings *settings, 
 
 struct run_description {
     const char *command, *device, *precision;
-    bool without_log; // nobody will read the database meanwhile, so no write-ahead log is needed
+    bool without_log; // results are written once and not twice, and readers have to wait
     bool replace;     // hides the earlier sources now, and drops those that this run does not read again once it ends
 };
 

@@ -72,6 +72,13 @@ DEVICE void load_matrices_transposed(uint32_t *to, uint32_t address) {
                  : "memory");
 }
 
+DEVICE void load_shared(uint32_t *four, uint32_t from) {
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])
+                 : "r"(from)
+                 : "memory");
+}
+
 DEVICE void store_shared(uint32_t to, uint4 x) {
     asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w)
                  : "memory");

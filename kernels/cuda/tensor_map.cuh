@@ -7,7 +7,7 @@
 namespace fatseq {
 
 // Dimensions come innermost first, and `strides` are the bytes between steps of all but the first. A row of the box
-// has 32, 64 or 128 bytes, and is swizzled by that width in shared memory.
+// takes 32, 64 or 128 bytes of shared memory, and is swizzled by that width. A shorter one leaves the rest as it was.
 inline cudaError_t make_tensor_map(CUtensorMap *map, const void *data, int element_bytes, int rank,
                                    const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box) {
     static const auto encode = [] {
@@ -27,9 +27,9 @@ inline cudaError_t make_tensor_map(CUtensorMap *map, const void *data, int eleme
                       : element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                            : CU_TENSOR_MAP_DATA_TYPE_UINT8;
     const unsigned row_bytes = box[0] * element_bytes;
-    const auto swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                         : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                           : CU_TENSOR_MAP_SWIZZLE_32B;
+    const auto swizzle = row_bytes > 64   ? CU_TENSOR_MAP_SWIZZLE_128B
+                         : row_bytes > 32 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                          : CU_TENSOR_MAP_SWIZZLE_32B;
     const cuuint32_t steps[] = {1, 1, 1, 1, 1};
     CUresult result =
         encode(map, type, rank, const_cast<void *>(data), sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,

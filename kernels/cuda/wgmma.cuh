@@ -37,11 +37,13 @@ template <int PENDING> DEVICE void wgmma_wait() {
 }
 
 // clang-format off
-#define NAMES_12 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11"
-#define NAMES_8 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define NAMES_4 "%0,%1,%2,%3"
+#define NAMES_8 NAMES_4 ",%4,%5,%6,%7"
+#define NAMES_12 NAMES_8 ",%8,%9,%10,%11"
 #define NAMES_16 NAMES_12 ",%12,%13,%14,%15"
 #define NAMES_20 NAMES_16 ",%16,%17,%18,%19"
-#define NAMES_32 NAMES_20 ",%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define NAMES_28 NAMES_20 ",%20,%21,%22,%23,%24,%25,%26,%27"
+#define NAMES_32 NAMES_28 ",%28,%29,%30,%31"
 #define NAMES_36 NAMES_32 ",%32,%33,%34,%35"
 #define NAMES_48 NAMES_36 ",%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define NAMES_64 NAMES_48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
@@ -49,10 +51,12 @@ template <int PENDING> DEVICE void wgmma_wait() {
 #define NAMES_96 NAMES_80 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define FOUR(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])
 #define SIXTEEN(c, i) FOUR(c, i), FOUR(c, i + 4), FOUR(c, i + 8), FOUR(c, i + 12)
+#define VALUES_4(c) FOUR(c, 0)
 #define VALUES_8(c) FOUR(c, 0), FOUR(c, 4)
 #define VALUES_12(c) VALUES_8(c), FOUR(c, 8)
 #define VALUES_16(c) SIXTEEN(c, 0)
 #define VALUES_20(c) VALUES_16(c), FOUR(c, 16)
+#define VALUES_28(c) VALUES_20(c), FOUR(c, 20), FOUR(c, 24)
 #define VALUES_32(c) VALUES_16(c), SIXTEEN(c, 16)
 #define VALUES_36(c) VALUES_32(c), FOUR(c, 32)
 #define VALUES_48(c) VALUES_32(c), SIXTEEN(c, 32)
@@ -99,10 +103,12 @@ FROM_REGISTERS(wgmma_fp16, "m64n128k16.f32.f16.f16", "1, 1, 0", 64, 65, 66, 67, 
 FROM_REGISTERS(wgmma_fp16, "m64n160k16.f32.f16.f16", "1, 1, 0", 80, 81, 82, 83, 84)
 
 // b is transposed: it holds one row for each column of a.
+FROM_REGISTERS(wgmma_bf16_transposed, "m64n8k16.f32.bf16.bf16", "1, 1, 1", 4, 5, 6, 7, 8)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n16k16.f32.bf16.bf16", "1, 1, 1", 8, 9, 10, 11, 12)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n24k16.f32.bf16.bf16", "1, 1, 1", 12, 13, 14, 15, 16)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n32k16.f32.bf16.bf16", "1, 1, 1", 16, 17, 18, 19, 20)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n40k16.f32.bf16.bf16", "1, 1, 1", 20, 21, 22, 23, 24)
+FROM_REGISTERS(wgmma_bf16_transposed, "m64n56k16.f32.bf16.bf16", "1, 1, 1", 28, 29, 30, 31, 32)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n64k16.f32.bf16.bf16", "1, 1, 1", 32, 33, 34, 35, 36)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n72k16.f32.bf16.bf16", "1, 1, 1", 36, 37, 38, 39, 40)
 FROM_REGISTERS(wgmma_bf16_transposed, "m64n128k16.f32.bf16.bf16", "1, 1, 1", 64, 65, 66, 67, 68)

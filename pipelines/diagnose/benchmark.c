@@ -239,7 +239,7 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         return FAIL_NO_MEMORY(error);
 
     const struct layer_weights *weights = bench->model->layers;
-    const double width = shape->width, feed = 2 * width * shape->hidden,
+    const double width = shape->width, inner = shape->heads * shape->head_size, feed = 2 * width * shape->hidden,
                  up = feed * linear_parts(description_layer(shape), LINEAR_UP);
     struct backend_norm *norm = b->load_norm(b, &weights->attention_norm);
     const struct {
@@ -248,14 +248,14 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         double per_token;
     } steps[TIMED_STEPS] = {
         {"norm", {.norm = norm}, 0},
-        {"qkv", {.linear = b->load_linear(b, &weights->qkv)}, 6 * width * width},
-        {"attention", {0}, 4 * width * length},
-        {"out", {.linear = b->load_linear(b, &weights->attention_out)}, 2 * width * width},
+        {"qkv", {.linear = b->load_linear(b, &weights->qkv)}, 6 * width * inner},
+        {"attention", {0}, 4 * inner * length},
+        {"out", {.linear = b->load_linear(b, &weights->attention_out)}, 2 * width * inner},
         {"up", {.linear = b->load_linear(b, &weights->up)}, up},
         {"down", {.linear = b->load_linear(b, &weights->down)}, feed},
         {"model",
          {.length = length, .sequences = timing->sequences},
-         shape->layers * (8 * width * width + 4 * width * length + up + feed)},
+         shape->layers * (8 * width * inner + 4 * inner * length + up + feed)},
     };
     TRY(b->finish(b, error));
     TRY(encoder_forward(bench->encoder, bench->batch, &(struct tap){.layer = 1}, 1, NULL, error)); // fills STREAM

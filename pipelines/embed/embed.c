@@ -195,7 +195,7 @@ static enum status perform(struct run *run, struct embed_summary *summary, struc
 
     const struct run_description about = {run->options->command, loaded->description.devices,
                                           PRECISION_NAMES[loaded->description.precision],
-                                          .replace = run->options->replace};
+                                          .replace = run->options->replace, .without_log = run->options->without_log};
     run->has_begun = true;
     TRY(store_begin_run(d->store, &run->settings, &about, error));
     if (run->codebook)

@@ -13,6 +13,7 @@ struct embed_options {
     const char *reuse; // a database whose settings a new one takes, apart from the context, and whose results are
                        // copied where they would come out the same; may be NULL
     bool replace;
+    bool without_log; // see run_description
 };
 
 // read = embedded + reused + skipped + failed + pending

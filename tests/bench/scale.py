@@ -160,8 +160,8 @@ def per_residue(folder: Path, count: int) -> None:
     source = write_peptides(folder / "in.fa", count, length=560)
     model = write_random_checkpoint(folder / "model", 6, 320, 20)
     words = ["embed", source, "-o", folder / "out", "--model", model, "--per-residue", "--layers", 6 * has_gpu()]
-    for _ in range(3):
-        summary = run_json(*words)
+    for flags in [[], ["--no-wal"]] * 3:
+        summary = run_json(*words, *flags)
         mebibytes = (folder / "out").stat().st_size >> 20
         (folder / "out").unlink()
         os.sync()
@@ -169,7 +169,8 @@ def per_residue(folder: Path, count: int) -> None:
         (folder / "out").unlink()
         os.sync()
         whole, alone = summary["seconds"], summary["model_seconds"]
-        print(f"{mebibytes:,} MiB: {whole:.2f} s, the model {alone:.2f} s, dd {disk:.2f} s,", end=" ")
+        print(f"{mebibytes:,} MiB", *flags, end=": ")
+        print(f"{whole:.2f} s, the model {alone:.2f} s, dd {disk:.2f} s,", end=" ")
         print(f"a ratio of {whole / max(disk, alone):.2f}", flush=True)
 
 

@@ -77,11 +77,11 @@ def finish(embed, whole):
     return committed
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_kills_at_random_moments(seed, embed, tiny, whole):
+@pytest.mark.parametrize(("seed", "flags"), [(0, []), (1, []), (2, []), (3, ["--no-wal"]), (4, ["--no-wal"])])
+def test_kills_at_random_moments(seed, flags, embed, tiny, whole):
     rng = random.Random(seed)
     for limit in (0.05, 0.05, whole[2], whole[2] * 1.2):
-        with running(whole[0], "-o", "db", "--model", tiny):
+        with running(whole[0], "-o", "db", "--model", tiny, *flags):
             time.sleep(rng.uniform(0, limit))
         if Path("db").exists():
             assert query("db", "PRAGMA integrity_check") == [("ok",)]
@@ -97,6 +97,16 @@ def test_a_signal_keeps_committed_work(number, embed, tiny, whole):
         assert process.wait() == (-number if number == signal.SIGKILL else 75)
     assert "incomplete" in run("info", "db").stdout
     assert finish(embed, whole) > 0
+
+
+def test_a_run_without_a_log_takes_over_from_one_with_and_survives_a_kill(embed, tiny, whole):
+    with stalled(tiny):
+        before = done_in("db")
+    with running("-", "-o", "db", "--no-wal", stdin=subprocess.PIPE) as process:
+        process.stdin.write(fasta(RECORDS)[:-2000].encode())
+        process.stdin.flush()
+        wait_until(lambda: not Path("db-wal").exists() and run_json("info", "db")["done"] > before)
+    assert finish(embed, whole) > before
 
 
 def test_a_signal_stops_a_long_sequence_midway(tiny, tmp_path):

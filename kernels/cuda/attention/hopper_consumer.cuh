@@ -49,6 +49,7 @@ private:
     float s[L::PARTS][L::STEP / 2];
     uint32_t p[L::PARTS][L::STEP / 4];
     float o[L::OUTPUTS];
+    float sums[4]; // with ONES_IN_PADDING, from the last tile on
     Rows rows;
     int keys_end, reach; // in a band: how far the end of the item's keys is ahead of the warp's first row
     Keys biased;         // with a position bias: those keys, and the item's head
@@ -103,13 +104,17 @@ private:
     }
 
     // `keys` of the stage's L::KEYS belong to the sequence.
+    DEVICE uint32_t ones_for(int keys) const { return shared_address(shared.ones) + (L::KEYS - keys) * L::ROW_BYTES; }
+
+    template <int N> DEVICE void issue_weighted(float (&to)[N], int part, uint64_t tile) {
+        UNROLL for (int i = 0; i < L::STEP / 16; i++) {
+            wgmma_bf16_transposed(to, p[part] + 4 * i, tile + (part * L::STEP + 16 * i) * L::ROW_BYTES / 16, true);
+        }
+    }
+
     DEVICE void issue_values(int part, int keys = L::KEYS) {
         const uint32_t v = shared_address(shared.v[ring.stage]);
-        const uint32_t ones = shared_address(shared.ones) + (L::KEYS - keys) * L::ROW_BYTES;
-        const uint64_t values = tile_descriptor<L::ROW_BYTES>(v, L::TENSOR_SUM ? ones - v : L::KV_PANEL);
-        UNROLL for (int i = 0; i < L::STEP / 16; i++) {
-            wgmma_bf16_transposed(o, p[part] + 4 * i, values + (part * L::STEP + 16 * i) * L::ROW_BYTES / 16, true);
-        }
+        issue_weighted(o, part, tile_descriptor<L::ROW_BYTES>(v, L::TENSOR_SUM ? ones_for(keys) - v : L::KV_PANEL));
     }
 
     // Starts the scores of the stage's tile, and the values of the tile before.
@@ -169,13 +174,23 @@ private:
             release_queries();
         softmax<PATH>(LAST, keys);
         await_stage();
+        if (L::ONES_IN_PADDING) {
+            UNROLL for (int i = 0; i < 4; i++) sums[i] = o[L::OUTPUTS - 4 + i];
+            pin(sums);
+        }
         pin(o);
         wgmma_fence();
-        UNROLL for (int part = 0; part < L::PARTS; part++) issue_values(part, keys);
+        UNROLL for (int part = 0; part < L::PARTS; part++) {
+            issue_values(part, keys);
+            if (L::ONES_IN_PADDING)
+                issue_weighted(sums, part, tile_descriptor<L::ROW_BYTES>(ones_for(keys)));
+        }
         wgmma_commit();
         wgmma_wait<0>();
         UNROLL for (int part = 0; part < L::PARTS; part++) pin(p[part]);
         pin(o);
+        if (L::ONES_IN_PADDING)
+            pin(sums);
         release_stage();
         write_outputs();
     }
@@ -218,7 +233,11 @@ private:
         __syncwarp();
         const Item item = shared.held[threadIdx.x / 32];
         float total[2];
-        UNROLL for (int r = 0; r < 2; r++) total[r] = L::TENSOR_SUM ? o[L::OUTPUTS - 4 + 2 * r] : quad_sum(rows.sum[r]);
+        UNROLL for (int r = 0; r < 2; r++) {
+            total[r] = L::ONES_IN_PADDING ? sums[2 * r]
+                       : L::TENSOR_SUM    ? o[L::OUTPUTS - 4 + 2 * r]
+                                          : quad_sum(rows.sum[r]);
+        }
         const bool good = write_rows<L::D>(problem, item, item.row + threadIdx.x / 32 * 16, o, total);
         if (!L::ONLINE && !good && atomicExch(problem.redo_marks + item.index, 1) == 0)
             problem.redo_list[atomicAdd(&problem.counters->redo_count, 1)] = item.index;

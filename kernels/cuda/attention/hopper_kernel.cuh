@@ -44,7 +44,7 @@ DEVICE void produce(const HopperMaps &maps, const Problem &problem, typename L::
             const uint32_t full = shared_address(&shared.full[ring.stage]);
             const bool has_keys = key < keys.stop, has_values = key != keys.first;
             barrier_wait(shared_address(&shared.empty[ring.stage]), ring.parity ^ 1);
-            barrier_expect(full, (has_keys + has_values) * L::KV_BYTES);
+            barrier_expect(full, has_keys * L::KV_BYTES + has_values * L::V_BYTES);
             if (has_keys)
                 load_tile<L>(shared.k[ring.stage], L::KV_PANEL, maps.k, full, item, keys.position(key));
             if (has_values)
@@ -62,10 +62,14 @@ __global__ void __launch_bounds__(L::THREADS, 1)
     if (count == 0)
         return;
 
-    for (int i = threadIdx.x; i < L::ONES_BYTES / 16; i += L::THREADS) {
-        const uint32_t pair = i < L::ONES_BYTES / 32 ? 0x3f803f80 : 0;
-        reinterpret_cast<uint4 *>(shared.ones)[i] = {pair, pair, pair, pair};
-    }
+    const auto fill = [](char *first, int bytes, uint32_t pair) {
+        for (int i = threadIdx.x; i < bytes / 16; i += L::THREADS)
+            reinterpret_cast<uint4 *>(first)[i] = {pair, pair, pair, pair};
+    };
+    constexpr uint32_t ONES = 0x3f803f80;
+    fill(shared.v[0], L::ONES_IN_PADDING ? sizeof shared.v : 0, ONES);
+    fill(shared.ones, L::ONES_BYTES / 2, ONES);
+    fill(shared.ones + L::ONES_BYTES / 2, L::ONES_BYTES / 2, 0);
     if (threadIdx.x < L::Q_STAGES) {
         barrier_init(shared_address(&shared.q_full[threadIdx.x]), 1);
         barrier_init(shared_address(&shared.q_empty[threadIdx.x]), 128 * L::GROUPS);
@@ -97,11 +101,12 @@ __global__ void __launch_bounds__(L::THREADS, 1)
 
 // See RAGGED.
 template <class L>
-cudaError_t make_ragged_map(CUtensorMap *map, const fatseq_attention_tensor &tensor, int heads, int box_rows) {
+cudaError_t make_ragged_map(CUtensorMap *map, const fatseq_attention_tensor &tensor, int heads, int box_rows,
+                            int box_columns = L::PANEL_COLUMNS) {
     const cuuint64_t token = 2 * tensor.token_stride, head = 2 * tensor.head_stride;
     const cuuint64_t sizes[] = {L::D, RAGGED, cuuint64_t(heads), RAGGED + 1, RAGGED + 1};
     const cuuint64_t strides[] = {token, head, token, (cuuint64_t(1) << 34) - token};
-    const cuuint32_t box[] = {L::PANEL_COLUMNS, cuuint32_t(box_rows), 1, 1, 1};
+    const cuuint32_t box[] = {cuuint32_t(box_columns), cuuint32_t(box_rows), 1, 1, 1};
     return make_tensor_map(map, tensor.data, 2, 5, sizes, strides, box);
 }
 
@@ -110,7 +115,7 @@ template <class Shape> cudaError_t launch_hopper_pass(const Problem &problem, cu
     HopperMaps maps;
     CUDA_TRY(make_ragged_map<L>(&maps.q, problem.q, problem.heads, L::ROWS));
     CUDA_TRY(make_ragged_map<L>(&maps.k, problem.k, problem.heads, L::KEYS));
-    CUDA_TRY(make_ragged_map<L>(&maps.v, problem.v, problem.heads, L::KEYS));
+    CUDA_TRY(make_ragged_map<L>(&maps.v, problem.v, problem.heads, L::KEYS, L::V_COLUMNS));
     constexpr int BYTES = sizeof(typename L::Shared);
     CUDA_TRY(cudaFuncSetAttribute(hopper_attention<L>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES));
     const int blocks = std::min(problem.items, problem.multiprocessors);

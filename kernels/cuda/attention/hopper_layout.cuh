@@ -26,7 +26,12 @@ template <class Shape> struct HopperLayout : Shape {
     // of ones are followed by as many of zeros, so sliding the panel down leaves out the keys past a sequence's end.
     static_assert(!Shape::TENSOR_SUM || PANELS == 1);
     static constexpr int ONES_BYTES = Shape::TENSOR_SUM ? 2 * KV_PANEL : 0;
-    static constexpr int OUTPUTS = (PANELS * PANEL_COLUMNS + (Shape::TENSOR_SUM ? 8 : 0)) / 2;
+
+    // Where V's panel has room, its padding holds ones too, which makes the product narrower. Those cannot slide, so
+    // the last tile's sums are a product of their own.
+    static constexpr bool ONES_IN_PADDING = Shape::TENSOR_SUM && D < PANEL_COLUMNS;
+    static constexpr int V_COLUMNS = ONES_IN_PADDING ? D : PANEL_COLUMNS, V_BYTES = PANELS * KEYS * 2 * V_COLUMNS;
+    static constexpr int OUTPUTS = (PANELS * V_COLUMNS + (Shape::TENSOR_SUM ? 8 : 0)) / 2;
 
     static constexpr int Q_STAGES = Shape::Q_IN_REGISTERS ? 1 : 2;
     static constexpr int STAGES = std::min(8, (226 * 1024 - Q_STAGES * Q_BYTES - ONES_BYTES) / (2 * KV_BYTES));

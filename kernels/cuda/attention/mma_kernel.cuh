@@ -15,12 +15,14 @@ template <class Shape> class MmaBlock {
     static constexpr int PIECES = 2 * QK_STEPS,
                          COPIES = STEP * PIECES / (32 * Shape::WARPS); // of 16 bytes: in a row, for a thread
     static_assert(STEP * PIECES == COPIES * 32 * Shape::WARPS);
+    // Registers hold this many steps of the queries. A thread keeps the rest of its share in shared memory.
+    static constexpr int HELD_STEPS = STRIPS * QK_STEPS > 8 ? 8 / STRIPS : QK_STEPS;
     static constexpr bool TENSOR_SUM = Shape::TENSOR_SUM;
     static constexpr int OUTPUTS = D / 2 + (TENSOR_SUM ? 4 : 0);
 
 public:
     static constexpr int THREADS = 32 * Shape::WARPS, BLOCKS = Shape::BLOCKS, ROWS = 16 * STRIPS * Shape::WARPS;
-    static constexpr int SHARED_BYTES = 2 * STAGES * TILE_BYTES;
+    static constexpr int SHARED_BYTES = 2 * STAGES * TILE_BYTES + 32 * ROWS * (QK_STEPS - HELD_STEPS);
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block gets on compute capability 8.6 and 8.9");
     static_assert(!Shape::TURING || SHARED_BYTES * BLOCKS <= 64 * 1024);
 
@@ -61,6 +63,10 @@ protected:
 
     DEVICE int first_row(int strip) const { return item.row + 16 * (threadIdx.x / 32 * STRIPS + strip); }
 
+    DEVICE uint32_t place_of_queries(int strip, int step) const {
+        return shared + 2 * STAGES * TILE_BYTES + 16 * (((step - HELD_STEPS) * STRIPS + strip) * THREADS + threadIdx.x);
+    }
+
     DEVICE void load_queries() {
         UNROLL for (int strip = 0; strip < STRIPS; strip++) {
             UNROLL for (int i = 0; i < 4 * QK_STEPS; i++) {
@@ -68,6 +74,10 @@ protected:
                 const int row = min(first_row(strip) + lane / 4 + i % 2 * 8, item.length - 1);
                 const auto *from = reinterpret_cast<uint32_t *>(row_of<__half>(problem.q, item.start + row, item.head));
                 q[strip][i] = i / 2 * 8 < D ? __ldg(from + i / 2 * 4 + lane % 4) : 0;
+            }
+            UNROLL for (int i = HELD_STEPS; i < QK_STEPS; i++) {
+                const uint32_t *four = q[strip] + 4 * i;
+                store_shared(place_of_queries(strip, i), {four[0], four[1], four[2], four[3]});
             }
         }
     }
@@ -134,8 +144,12 @@ protected:
         UNROLL for (auto &strip : s) {
             UNROLL for (float &score : strip) score = 0;
         }
-        UNROLL for (int n = 0; n < STEP / 16; n++) {
-            UNROLL for (int i = 0; i < QK_STEPS; i++) {
+        UNROLL for (int i = 0; i < QK_STEPS; i++) {
+            UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+                if (i >= HELD_STEPS)
+                    load_shared(q[strip] + 4 * i, place_of_queries(strip, i));
+            }
+            UNROLL for (int n = 0; n < STEP / 16; n++) {
                 uint32_t b[4];
                 load_matrices(b, keys + 16 * n * ROW_BYTES + 32 * i);
                 UNROLL for (int strip = 0; strip < STRIPS; strip++) {

@@ -20,21 +20,20 @@ enum class Path {
 constexpr int ANCHOR_KEYS = 32;
 constexpr float HEADROOM = 60;
 
-// 2^(a - shift) and 2^(b - shift) as two bf16, without the special-function unit. `bias` is (127 - shift) 2^-142.
+// 2^(a - shift) and 2^(b - shift) as two bf16, without the special-function unit. `shift` is a whole number.
 //
 // Multiplying into the subnormals leaves the integer 128 (x - shift + 127) in a float's bits, and those are the bits
-// of a bf16 power of two with a linear mantissa. Packing saturates, so underflow gives -0 and overflow gives NaN. A
-// quadratic, run on the mantissas as fp16 subnormals, then bends the line to the curve.
-DEVICE uint32_t packed_exp2(float a, float b, float bias) {
-    uint32_t bits;
+// of a bf16 power of two with a linear mantissa, 2^e (1 + m). Packing saturates, so underflow gives -0 and overflow
+// gives NaN. One multiply-add then makes 2^e ((1 + m)^2 / 2 + 1), which is within 0.3% of 1.501 times 2^(e + m). That
+// factor is 2^(75/128), and comes off beforehand.
+DEVICE uint32_t packed_exp2(float a, float b, float shift) {
+    const float bias = (127 - 75.f / 128 - shift) * 0x1p-142f;
     const int low = __float_as_int(fmaf(a, 0x1p-142f, bias)), high = __float_as_int(fmaf(b, 0x1p-142f, bias));
-    asm("cvt.pack.sat.s16.s32 %0, %1, %2;" : "=r"(bits) : "r"(high), "r"(low));
-    uint32_t mantissas = bits & 0x007f007f;
-    const __half2 line = reinterpret_cast<__half2 &>(mantissas);
-    __half2 curve = __hmul2(__hfma2(line, __float2half2_rn(44544.f), __float2half2_rn(0.6602f)), line);
-    uint32_t merged; // (bits & ~mask) | curve
-    asm("lop3.b32 %0, %1, 0xff80ff80, %2, 0xea;" : "=r"(merged) : "r"(bits), "r"(reinterpret_cast<uint32_t &>(curve)));
-    return merged;
+    uint32_t line, half_mantissa, curve;
+    asm("cvt.pack.sat.s16.s32 %0, %1, %2;" : "=r"(line) : "r"(high), "r"(low));
+    asm("lop3.b32 %0, %1, 0x007f007f, 0x3f003f00, 0xea;" : "=r"(half_mantissa) : "r"(line)); // (line & first) | second
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(curve) : "r"(line), "r"(half_mantissa), "r"(line & 0xff80ff80));
+    return curve;
 }
 
 // The largest of the first KEYS scores of this thread's upper (0) or lower (1) row.
@@ -115,7 +114,7 @@ struct Rows {
         UNROLL for (int i = 0; i < N / 2; i++) {
             const float by = PATH == Path::BOUNDED ? 0 : shift[i % 2];
             if (i * PACKED % 16 < PACKED) {
-                p[i] = packed_exp2(s[2 * i], s[2 * i + 1], (127 - by) * 0x1p-142f);
+                p[i] = packed_exp2(s[2 * i], s[2 * i + 1], by);
             } else {
                 const float a = fast_exp2(s[2 * i] - by), b = fast_exp2(s[2 * i + 1] - by);
                 if (VECTOR_SUM)
