@@ -44,10 +44,10 @@ template <class Use> auto with_tiles(int head_size, Use use) {
     switch (head_size) {
     //                                      D  groups step parts packed turns  Q in registers
     //                                                                                      D  warps strips step packed blocks
-    case 16:  return use(Tiles<HopperShape< 16, 3,  64, 2, 9, false, true >, MmaShape< 16, 4, 2, 64, 8, 3>>());
+    case 16:  return use(Tiles<HopperShape< 16, 3,  64, 2, 9, false, false>, MmaShape< 16, 4, 2, 64, 8, 3>>());
     case 24:  return use(Tiles<HopperShape< 24, 3,  64, 2, 7, false, true >, MmaShape< 24, 4, 2, 64, 4, 3>>());
     case 32:  return use(Tiles<HopperShape< 32, 3,  64, 2, 8, false, true >, MmaShape< 32, 4, 2, 64, 4, 3>>());
-    case 48:  return use(Tiles<HopperShape< 48, 4,  64, 1, 6, false, false>, MmaShape< 48, 4, 2, 64, 0, 2>>());
+    case 48:  return use(Tiles<HopperShape< 48, 4,  64, 1, 7, false, false>, MmaShape< 48, 4, 2, 64, 0, 2>>());
     case 64:  return use(Tiles<HopperShape< 64, 4,  64, 1, 6, false, false>, MmaShape< 64, 4, 2, 64, 0, 2>>());
     case 128: return use(Tiles<HopperShape<128, 3,  64, 1, 0, true,  false>, MmaShape<128, 4, 2, 32, 0, 2>>());
     default:  return Kernel();
