@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(fatseq VERSION 0.1.0 DESCRIPTION "Embeds protein and DNA sequences of any length" LANGUAGES C)
+project(fatseq VERSION 0.2.0 DESCRIPTION "Embeds protein and DNA sequences of any length" LANGUAGES C)
 
 option(FATSEQ_CUDA "Build the CUDA module if nvcc is there" ON)
 set(FATSEQ_CARDS all CACHE STRING "The GPUs to compile for: all, present, or compute capabilities such as 8.6;9.0")

@@ -36,7 +36,12 @@ def measure(folder: Path, every: int) -> None:
     titin = fatseq(TITIN, folder, "--device", "cuda", "--context", "full")
     print(f"titin: {titin['longest']:.2f} s in {titin['peak_gpu_memory'] / 2**30:.2f} GiB", flush=True)
     ours = fatseq(write(folder / "human.fa", records), folder, "--device", "cuda")
-    theirs = best_seconds(model, list(records.values()), PEER_TOKENS, every)
+    peers = {}
+    for attention in ("eager", "sdpa"):
+        peer = T5EncoderModel.from_pretrained(folder, dtype=torch.half, attn_implementation=attention)
+        peers[attention] = best_seconds(peer.half().cuda(), list(records.values()), PEER_TOKENS, every)
+        print(f"transformers with {attention} attention: {peers[attention]:.1f} s", flush=True)
+    theirs = min(peers.values())
     bare = bare_product_seconds(model, ours["residues"] + ours["embedded"], PEER_TOKENS)
     print(f"{len(records)} proteins: fatseq {ours['wall']:.1f} s, transformers {theirs:.1f} s,", end=" ")
     print(f"a ratio of {theirs / ours['wall']:.2f}; the bare products {bare:.1f} s")
@@ -44,6 +49,6 @@ def measure(folder: Path, every: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=22, help="how sparsely to sample the peer's work")
+    parser.add_argument("--every", type=int, default=44, help="how sparsely to sample the peer's work")
     with tempfile.TemporaryDirectory() as name:
         measure(Path(name), parser.parse_args().every)
