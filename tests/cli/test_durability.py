@@ -99,14 +99,20 @@ def test_a_signal_keeps_committed_work(number, embed, tiny, whole):
     assert finish(embed, whole) > 0
 
 
-def test_a_run_without_a_log_takes_over_from_one_with_and_survives_a_kill(embed, tiny, whole):
-    with stalled(tiny):
-        before = done_in("db")
-    with running("-", "-o", "db", "--no-wal", stdin=subprocess.PIPE) as process:
-        process.stdin.write(fasta(RECORDS)[:-2000].encode())
+def test_a_kill_without_a_log_keeps_committed_work(embed, tiny, whole):
+    with running("-", "-o", "db", "--model", tiny, "--no-wal", stdin=subprocess.PIPE) as process:
+        process.stdin.write(fasta(RECORDS)[:-20000].encode())
         process.stdin.flush()
-        wait_until(lambda: not Path("db-wal").exists() and run_json("info", "db")["done"] > before)
-    assert finish(embed, whole) > before
+        wait_until(lambda: run_json("info", "db", status=None).get("done", 0) > 4)
+        assert not Path("db-wal").exists()
+    assert finish(embed, whole) > 4
+
+
+def test_a_run_without_a_log_resumes_a_killed_one_that_had_a_log(embed, tiny, whole):
+    with stalled(tiny):
+        committed = done_in("db")
+    assert embed(whole[0], "-o", "db", "--no-wal")["reused"] >= committed
+    assert not Path("db-wal").exists() and finish(embed, whole) == len(RECORDS)
 
 
 def test_a_signal_stops_a_long_sequence_midway(tiny, tmp_path):
