@@ -239,8 +239,9 @@ static enum status time_model(struct bench *bench, struct backend_config config,
         return FAIL_NO_MEMORY(error);
 
     const struct layer_weights *weights = bench->model->layers;
-    const double width = shape->width, inner = shape->heads * shape->head_size, feed = 2 * width * shape->hidden,
-                 up = feed * linear_parts(description_layer(shape), LINEAR_UP);
+    const struct layer_shape layer = description_layer(shape);
+    const double width = shape->width, inner = attention_width(layer), feed = 2 * width * shape->hidden,
+                 up = feed * linear_parts(layer, LINEAR_UP);
     struct backend_norm *norm = b->load_norm(b, &weights->attention_norm);
     const struct {
         const char *name;
