@@ -77,7 +77,8 @@ def finish(embed, whole):
     return committed
 
 
-@pytest.mark.parametrize(("seed", "flags"), [(0, []), (1, []), (2, []), (3, ["--no-wal"]), (4, ["--no-wal"])])
+@pytest.mark.parametrize("flags", [[], ["--no-wal"]])
+@pytest.mark.parametrize("seed", range(4))
 def test_kills_at_random_moments(seed, flags, embed, tiny, whole):
     rng = random.Random(seed)
     for limit in (0.05, 0.05, whole[2], whole[2] * 1.2):
